@@ -21,6 +21,10 @@ func (s *Server) StorageSuffix() string {
 	return "azsim.invalid"
 }
 
+// BlobURL is the address of an account's blob service, with a trailing slash. As with
+// the storage emulator, the account is the first part of the path.
+func (s *Server) BlobURL(account string) string { return s.url + "/" + account + "/" }
+
 // AccountKey returns the first key of the storage account with a name, or "" if there is none.
 func (s *Server) AccountKey(name string) string {
 	s.mu.Lock()

@@ -75,6 +75,9 @@ func (s *Server) metadata(x *exchange, nodeName, path string) reply {
 	if x.Method != http.MethodGet && (x.Method != http.MethodPost || path != eventsPath) {
 		return metadataError(http.StatusMethodNotAllowed, "Method not allowed")
 	}
+	if path == issuerPath {
+		return s.attestationIssuer(x)
+	}
 	if problem := checkMetadataRequest(x, path); problem != "" {
 		return metadataError(http.StatusBadRequest, problem)
 	}
@@ -86,7 +89,7 @@ func (s *Server) metadata(x *exchange, nodeName, path string) reply {
 	case "metadata/identity/oauth2/token":
 		return s.managedIdentityToken(x)
 	}
-	machine := s.metadataMachine(cmp.Or(nodeName, s.metadataNode))
+	machine := s.metadataMachine(x, nodeName)
 	if machine == nil {
 		return metadataError(http.StatusNotFound, "The simulator has no such machine: add one, or choose another node")
 	}
@@ -96,6 +99,8 @@ func (s *Server) metadata(x *exchange, nodeName, path string) reply {
 	switch path {
 	case "metadata/loadbalancer":
 		return s.loadBalancerMetadata(machine)
+	case attestedPath:
+		return s.attestedDocument(x, machine)
 	case eventsPath:
 		return s.scheduledEvents(x, machine)
 	}
@@ -105,8 +110,12 @@ func (s *Server) metadata(x *exchange, nodeName, path string) reply {
 	return metadataError(http.StatusNotFound, "Not found")
 }
 
-func (s *Server) metadataMachine(nodeName string) *state.Resource {
-	if nodeName != "" {
+func (s *Server) metadataMachine(x *exchange, nodeName string) *state.Resource {
+	if nodeName == "" && s.options.MetadataBySource {
+		source, _ := netip.ParseAddrPort(x.RemoteAddr) // No machine has the zero address.
+		return s.machineAt(source.Addr().Unmap())
+	}
+	if nodeName = cmp.Or(nodeName, s.metadataNode); nodeName != "" {
 		return s.cloud.Machine(nodeName)
 	}
 	for _, t := range []Type{ScaleSetVMs, VMs} {
@@ -148,7 +157,7 @@ func computeMetadata(machine *state.Resource) doc {
 	return doc{
 		"azEnvironment": "AzurePublicCloud", "name": body.Str("name"), "location": body.Str("location"), "zone": strings.Join(body.Strs("zones"), ""),
 		"resourceId": machine.ID.String(), "subscriptionId": machine.ID.Subscription, "resourceGroupName": machine.ID.Group,
-		"vmId": props.Str("vmId"), "vmSize": props.Str("hardwareProfile", "vmSize"), "vmScaleSetName": set[strings.LastIndexByte(set, '/')+1:],
+		"vmId": props.Str("vmId"), "vmSize": props.Str("hardwareProfile", "vmSize"), "vmScaleSetName": lastSegment(set),
 		"osType": props.Str("storageProfile", "osDisk", "osType"), "sku": props.Str("storageProfile", "imageReference", "sku"),
 		"osProfile":            doc{"computerName": props.Str("osProfile", "computerName"), "adminUsername": props.Str("osProfile", "adminUsername")},
 		"platformFaultDomain":  strconv.Itoa(props.Int("instanceView", "platformFaultDomain")),

@@ -275,6 +275,7 @@ func (s *Server) land(op *operation) (hooks []*func(Write), ended bool) {
 	}
 	op.status, op.ended = state.Succeeded, time.Now()
 	s.cloud.Land(op.change)
+	s.publish()
 	switch id := op.change.ID; {
 	case id.Type.IsDisk(), id.Type == StorageAccounts:
 		body, _, _ := s.cloud.Get(id, state.Plain) // What is gone leaves no output.

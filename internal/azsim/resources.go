@@ -35,6 +35,7 @@ func (s *Server) withID(id string, do func(arm.ID) *arm.Error) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.publish()
 	if refusal := do(parsed); refusal != nil {
 		return refusal
 	}
@@ -205,6 +206,7 @@ func (s *Server) Load(r io.Reader) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.publish()
 	return s.cloud.Load(data)
 }
 

@@ -68,6 +68,7 @@ func (s *Server) seed(do func(*seeder)) error {
 	defer s.mu.Unlock()
 	seeder := &seeder{Server: s}
 	do(seeder)
+	s.publish()
 	return seeder.err
 }
 

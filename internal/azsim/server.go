@@ -53,7 +53,16 @@ type Options struct {
 	// Stack takes only the API versions of Azure Stack Hub, and neither takes nor shows newer fields.
 	Stack bool
 	// Address and MetadataAddress are where to listen; "127.0.0.1:0" if empty.
+	// The certificate is valid for the IP of Address.
 	Address, MetadataAddress string
+	// Listen, if set, opens those two listeners, as in another network namespace.
+	Listen func(ctx context.Context, network, address string) (net.Listener, error)
+	// MetadataBySource makes MetadataURL answer for the machine that has the caller's address, and for no other caller.
+	MetadataBySource bool
+	// ReachableBlobs makes an account name BlobURL as its blob endpoint, not a host that does not resolve.
+	ReachableBlobs bool
+	// PrincipalDelay is how long, in simulated time, a new identity's principal is unknown to role assignments.
+	PrincipalDelay time.Duration
 }
 
 // Server is a running simulator.
@@ -61,6 +70,7 @@ type Server struct {
 	options          Options
 	url, metadataURL string
 	authority        *authority
+	attester         func() *attester
 	client           *http.Client
 	listeners        []*http.Server
 	closing          context.Context
@@ -81,6 +91,7 @@ type Server struct {
 	calls        []*Call
 	faults       []*Injection
 	hooks        []*func(Write)
+	watchers     []*watcher
 	probe        func(Probe) bool
 	metadataNode string
 	events       []*event
@@ -120,16 +131,20 @@ func Start(options Options) (*Server, error) {
 
 func (s *Server) listen() error {
 	const anyLoopbackPort = "127.0.0.1:0"
-	var config net.ListenConfig
-	manager, err := config.Listen(s.closing, "tcp", cmp.Or(s.options.Address, anyLoopbackPort))
+	listen := s.options.Listen
+	if listen == nil {
+		listen = new(net.ListenConfig).Listen
+	}
+	manager, err := listen(s.closing, "tcp", cmp.Or(s.options.Address, anyLoopbackPort))
 	if err != nil {
 		return fmt.Errorf("listen for Resource Manager calls: %w", err)
 	}
-	metadata, err := config.Listen(s.closing, "tcp", cmp.Or(s.options.MetadataAddress, anyLoopbackPort))
+	metadata, err := listen(s.closing, "tcp", cmp.Or(s.options.MetadataAddress, anyLoopbackPort))
 	if err != nil {
 		return errors.Join(fmt.Errorf("listen for instance metadata calls: %w", err), manager.Close())
 	}
 	s.url, s.metadataURL = "https://"+manager.Addr().String(), "http://"+metadata.Addr().String()
+	s.attester = lazyAttester(s.AttestationIssuerURL())
 	if s.authority, err = newAuthority(manager.Addr()); err != nil {
 		return errors.Join(err, manager.Close(), metadata.Close())
 	}

@@ -62,6 +62,17 @@ const (
 	VMSizes                   = arm.VMSizes
 	StorageAccounts           = arm.StorageAccounts
 	FileShares                = arm.FileShares
+	BlobContainers            = arm.BlobContainers
+	Blobs                     = arm.Blobs
+	NATGateways               = arm.NATGateways
+	NATRules                  = arm.NATRules
+	DNSZones                  = arm.DNSZones
+	DNSRecords                = arm.DNSRecords
+	PrivateDNSZones           = arm.PrivateDNSZones
+	PrivateDNSRecords         = arm.PrivateDNSRecords
+	Identities                = arm.Identities
+	RoleDefinitions           = arm.RoleDefinitions
+	RoleAssignments           = arm.RoleAssignments
 	Permissions               = arm.Permissions
 	NetworkUsages             = arm.NetworkUsages
 )

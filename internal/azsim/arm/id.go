@@ -12,11 +12,16 @@ type Type string
 
 // The providers and resource types that the simulator knows.
 const (
-	Network Type = "Microsoft.Network"
-	Compute Type = "Microsoft.Compute"
-	Storage Type = "Microsoft.Storage"
+	Network       Type = "Microsoft.Network"
+	Compute       Type = "Microsoft.Compute"
+	Storage       Type = "Microsoft.Storage"
+	Authorization Type = "Microsoft.Authorization"
 
 	ResourceGroups Type = "Microsoft.Resources/resourceGroups"
+
+	Identities      Type = "Microsoft.ManagedIdentity/userAssignedIdentities"
+	RoleDefinitions      = Authorization + "/roleDefinitions"
+	RoleAssignments      = Authorization + "/roleAssignments"
 
 	// These three can only be listed.
 	Permissions   Type = "Microsoft.Authorization/permissions"
@@ -37,6 +42,12 @@ const (
 	Subnets                   = VirtualNetworks + "/subnets"
 	NICs                      = Network + "/networkInterfaces"
 	PrivateLinkServices       = Network + "/privateLinkServices"
+	NATGateways               = Network + "/natGateways"
+	NATRules                  = LoadBalancers + "/inboundNatRules"
+	DNSZones                  = Network + "/dnszones"
+	DNSRecords                = DNSZones + "/A"
+	PrivateDNSZones           = Network + "/privateDnsZones"
+	PrivateDNSRecords         = PrivateDNSZones + "/A"
 	EndpointConnections       = PrivateLinkServices + "/privateEndpointConnections"
 
 	VMs               = Compute + "/virtualMachines"
@@ -50,6 +61,9 @@ const (
 
 	StorageAccounts = Storage + "/storageAccounts"
 	FileShares      = StorageAccounts + "/fileServices/shares"
+	BlobContainers  = StorageAccounts + "/blobServices/containers"
+	// Blobs is the type of calls to the blob service. Resource Manager does not have it.
+	Blobs = BlobContainers + "/blobs"
 
 	// These two name the lists that span every instance of a scale set.
 	AllScaleSetNICs      = ScaleSets + "/networkInterfaces"
@@ -61,7 +75,8 @@ var spelling = func() map[string]Type {
 	for _, t := range []Type{
 		BackendPools, Frontends, PublicIPs, PublicIPPrefixes, SecurityRules, ApplicationSecurityGroups, Routes, Subnets, NICs,
 		EndpointConnections, VMs, AvailabilitySets, ScaleSetPublicIPs, AllScaleSetNICs, AllScaleSetPublicIPs, NetworkUsages,
-		Disks, Snapshots, VMSizes, FileShares,
+		Disks, Snapshots, VMSizes, FileShares, BlobContainers, NATGateways, NATRules, DNSRecords, PrivateDNSRecords,
+		Identities, RoleDefinitions, RoleAssignments,
 	} {
 		for ; t != ""; t = t.Parent() {
 			known[strings.ToLower(string(t))] = t
