@@ -1,0 +1,9 @@
+// Package deploy holds what is installed in a cluster.
+package deploy
+
+import "embed"
+
+// Chart is the Helm chart, under chart/.
+//
+//go:embed all:chart
+var Chart embed.FS
