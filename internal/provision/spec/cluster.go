@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+//go:generate go tool -modfile=../../../hack/tools/controller-gen/go.mod controller-gen object paths=.
+
 // The API group and version of both kinds.
 const (
 	APIGroup   = "cluster.lazuli.io"
@@ -66,6 +68,8 @@ type ClusterSpec struct {
 	DNS DNS `json:"dns,omitzero"`
 	// Changes to the static pods that kubeadm writes.
 	Patches []Patch `json:"patches,omitempty"`
+	// Names of kubeadm's preflight checks to pass over, such as NumCPU.
+	IgnorePreflightErrors []string `json:"ignorePreflightErrors,omitempty"`
 	// How long certificates last.
 	Certificates Certificates `json:"certificates,omitzero"`
 
@@ -102,7 +106,7 @@ const (
 	DeletionOrphan  DeletionPolicy = "Orphan"
 )
 
-// Source is text that is given in one of four ways. Resolve turns the other three into inline.
+// Source is text that is given in one of four ways.
 type Source struct {
 	// The text itself.
 	Inline string `json:"inline,omitempty"`
@@ -112,6 +116,8 @@ type Source struct {
 	Env string `json:"env,omitempty"`
 	// A key of a Secret in the Cluster's namespace. On the command line, the file NAME/KEY under --secrets-dir.
 	SecretRef *SecretRef `json:"secretRef,omitempty"`
+	// Keeps the text out of previews. It is implied by env and secretRef.
+	Sensitive bool `json:"sensitive,omitempty"`
 }
 
 // SecretRef names one key of a Secret.
