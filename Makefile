@@ -31,7 +31,7 @@ export LAZULI_CONTROLLER := $(LAZULI_BIN)/cloud-controller-manager
 
 .DEFAULT_GOAL := help
 .PHONY: help build install dist image test test-race test-dist fuzz bench soak lint generate manifests demo sandbox clean
-.PHONY: mutants control-plane helm azurite qemu-img demo-program
+.PHONY: mutants control-plane helm azurite opentofu qemu-img demo-program
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -50,12 +50,12 @@ image: dist ## Pack those programs into the OCI image dist/lazuli-image.tar, wit
 	@dist=$$(CDPATH= cd -- '$(DIST)' && pwd) && \
 		go -C hack/tools/image run . -dist "$$dist" -license ../../../LICENSE -version '$(VERSION)' -commit '$(COMMIT)'
 
-test: control-plane helm azurite qemu-img build ## Run the unit and end-to-end tests
+test: control-plane helm azurite opentofu qemu-img build ## Run the unit and end-to-end tests
 	@echo "==> Testing"
 	@go test -count=1 -timeout 30m $(TESTFLAGS) $(PACKAGES)
 
 # The end-to-end tests are left out: the stock Kubernetes controllers have races of their own.
-test-race: control-plane azurite qemu-img ## Run the unit tests under the race detector
+test-race: control-plane azurite opentofu qemu-img ## Run the unit tests under the race detector
 	@echo "==> Testing with the race detector"
 	@packages=$$(go list $(PACKAGES)) && \
 		CGO_ENABLED=1 go test -race -count=1 -timeout 30m $(TESTFLAGS) $$(echo "$$packages" | grep -v '^$(MODULE)/tests')
@@ -96,7 +96,7 @@ clean: ## Remove built programs and the repository's tool cache
 control-plane:
 	@hack/install-tool.sh control-plane >/dev/null
 
-helm azurite qemu-img:
+helm azurite opentofu qemu-img:
 	@hack/install-tool.sh $@ >/dev/null
 
 manifests:

@@ -6,12 +6,14 @@
 #   hack/install-tool.sh control-plane   etcd, kube-apiserver and kubectl
 #   hack/install-tool.sh golangci-lint
 #   hack/install-tool.sh helm
+#   hack/install-tool.sh opentofu        tofu
 #   hack/install-tool.sh qemu-img
 #
 # A tool written in Go comes from conda-forge if micromamba is on PATH, and is otherwise
 # built from its module under hack/tools. Azurite comes from npm, with Node.js from
 # conda-forge if PATH has none that will do. qemu-img is the one on PATH, or else is
-# unpacked from the distribution's packages with apt, which needs no root.
+# unpacked from the distribution's packages with apt, which needs no root. OpenTofu comes
+# from conda-forge, or without micromamba is the one on PATH.
 #
 #   KUBEBUILDER_ASSETS   a directory with a control plane to use instead
 #   LAZULI_TOOL_CACHE    where tools are kept (default: .cache in the repository)
@@ -20,6 +22,7 @@ set -eu
 # conda-forge trails the Kubernetes release that hack/tools/control-plane pins.
 conda_kubernetes=1.34.3
 conda_etcd=3.4.16
+conda_opentofu=1.11.5
 
 # The last Azurite that runs on Node.js 20. The date pins its dependencies: npm takes none newer.
 azurite_version=3.35.0
@@ -212,6 +215,18 @@ exec "$here/root/usr/bin/qemu-img" "$@"'
 	publish "$name"
 }
 
+install_opentofu() {
+	name=opentofu-v$conda_opentofu-conda
+	finish_if_complete "$cache/$name"
+	if command -v micromamba >/dev/null 2>&1; then
+		make_stage
+		say "==> Installing $conda_packages from conda-forge"
+		if conda_install "$stage/$name"; then publish "$name"; fi
+	fi
+	if found=$(command -v tofu); then finish_if_complete "$(dirname -- "$found")"; fi
+	die "tofu is not on PATH, and micromamba is missing or could not install it; install OpenTofu 1.9 or later, or micromamba"
+}
+
 tool=${1:-}
 module_dir=$root/hack/tools/$tool
 case $tool in
@@ -247,11 +262,16 @@ helm)
 	go_name=$tool-$version-go
 	build=build_helm
 	;;
+opentofu)
+	programs=tofu
+	conda_packages=opentofu=$conda_opentofu
+	install_opentofu
+	;;
 qemu-img)
 	programs=qemu-img
 	install_qemu_img
 	;;
-*) die "usage: $0 azurite|control-plane|golangci-lint|helm|qemu-img" ;;
+*) die "usage: $0 azurite|control-plane|golangci-lint|helm|opentofu|qemu-img" ;;
 esac
 
 finish_if_complete "$cache/$conda_name"
