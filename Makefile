@@ -31,10 +31,10 @@ export LAZULI_CONTROLLER := $(LAZULI_BIN)/cloud-controller-manager
 
 .DEFAULT_GOAL := help
 .PHONY: help build install dist image test test-race test-dist fuzz bench soak lint generate manifests demo sandbox clean
-.PHONY: mutants control-plane helm azurite opentofu qemu-img demo-program
+.PHONY: test-hosts test-hosts-short mutants control-plane helm azurite opentofu qemu-img demo-program
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the programs into bin/
 	@echo "==> Building $(VERSION) into bin/ (a first build takes a few minutes)"
@@ -63,6 +63,17 @@ test-race: control-plane azurite opentofu qemu-img ## Run the unit tests under t
 test-dist: control-plane ## Test the image builder, and the programs from dist and from a clone
 	@go -C hack/tools/image test -count=1 ./...
 	@hack/test-dist.sh
+
+# Static, since the programs also run on the hosts and in pods.
+test-hosts test-hosts-short: export CGO_ENABLED := 0
+
+test-hosts: control-plane helm build ## Test provisioning on real hosts, booted in namespaces (needs root)
+	@hack/lab/prepare.sh full >/dev/null
+	@go test -tags hosts -count=1 -timeout 2h -v $(TESTFLAGS) ./tests/hosts
+
+test-hosts-short: build ## Run the quick part of those tests, on two hosts (needs root)
+	@hack/lab/prepare.sh short >/dev/null
+	@go test -tags hosts -count=1 -timeout 20m -v -short $(TESTFLAGS) ./tests/hosts
 
 fuzz: ## Run every fuzz target in PACKAGES for FUZZTIME
 	@FUZZTIME='$(FUZZTIME)' hack/fuzz.sh $(PACKAGES)

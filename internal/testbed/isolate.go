@@ -36,7 +36,7 @@ func Isolate(t *testing.T) bool {
 		return true
 	}
 
-	cmd, err := isolatedTest(t)
+	cmd, err := isolatedSelf(t.Context(), RerunArguments(t))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -69,7 +69,8 @@ func Isolate(t *testing.T) bool {
 	return false
 }
 
-func isolatedTest(t *testing.T) (*exec.Cmd, error) {
+// RerunArguments returns the flags with which this test binary runs the calling test alone.
+func RerunArguments(t *testing.T) []string {
 	t.Helper()
 	args := []string{"-test.v", "-test.run=" + runPattern(t.Name(), flag.Lookup("test.run").Value.String())}
 	if deadline, ok := t.Deadline(); ok {
@@ -79,7 +80,7 @@ func isolatedTest(t *testing.T) (*exec.Cmd, error) {
 	if testing.Short() {
 		args = append(args, "-test.short")
 	}
-	return isolatedSelf(t.Context(), args)
+	return args
 }
 
 // IsolateProgram is Isolate for a program: it runs it again with the same arguments.

@@ -1,0 +1,3 @@
+# CoreDNS, with the plugins that kubeadm's Corefile uses.
+# shellcheck shell=sh
+go_tool coredns "$out/coredns" .
