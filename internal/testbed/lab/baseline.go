@@ -108,13 +108,7 @@ systemctl enable --now kubelet`
 
 const patchEtcd = `mkdir -p /etc/kubeadm-patches
 cat >/etc/kubeadm-patches/etcd.yaml <<END
-spec:
-  containers:
-  - name: etcd
-    livenessProbe: {httpGet: {path: /health}}
-    readinessProbe: {httpGet: {path: /health}}
-    startupProbe: {httpGet: {path: /health}}
-END
+` + etcdPatch + `END
 `
 
 // initCluster takes the version of Kubernetes, the endpoint's address, etcd's tag and the certificate key.

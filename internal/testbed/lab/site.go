@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"net/http"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -17,7 +16,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
@@ -44,7 +42,7 @@ type Site struct {
 	MirrorURL string
 
 	layout layout
-	mirror *http.Server
+	mirror mirror
 	// serial numbers links, folders and cgroups, whose names are never used twice.
 	serial atomic.Int64
 
@@ -71,14 +69,8 @@ func Open(ctx context.Context) (_ *Site, err error) {
 	if err := errors.Join(s.writeKeys(), createBridge(ctx)); err != nil {
 		return nil, err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", Gateway+":0")
-	if err != nil {
-		return nil, err
-	}
-	s.MirrorURL = "http://" + listener.Addr().String()
-	s.mirror = &http.Server{Handler: http.FileServer(http.Dir(s.Assets)), ReadHeaderTimeout: time.Minute}
-	go s.mirror.Serve(listener) //nolint:errcheck // It ends with Close.
-	return s, nil
+	s.MirrorURL, err = s.mirror.start(ctx, s.Assets)
+	return s, err
 }
 
 func (s *Site) writeKeys() error {
@@ -209,5 +201,5 @@ func (s *Site) Close() error {
 	for _, disk := range disks {
 		errs = append(errs, disk.Destroy())
 	}
-	return errors.Join(append(errs, s.mirror.Close(), ip(context.Background(), "link delete "+Bridge))...)
+	return errors.Join(append(errs, s.mirror.server.Close(), ip(context.Background(), "link delete "+Bridge))...)
 }
