@@ -66,15 +66,15 @@ func NewDialerWith(settings spec.SSH, keys KeyRecord, options Options) (*Dialer,
 	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, 20*time.Second)
 	options.RetryPause = cmp.Or(options.RetryPause, time.Second)
 	options.KeepAlive = cmp.Or(options.KeepAlive, 15*time.Second)
-	d := &Dialer{settings: settings, options: options, record: keys, sudoPassword: oneLine(inline(settings.SudoPassword))}
+	d := &Dialer{settings: settings, options: options, record: keys, sudoPassword: oneLine(settings.SudoPassword.Text())}
 	if strings.ContainsAny(d.sudoPassword, "\r\n") {
 		return nil, errors.New("spec.ssh.sudoPassword has several lines: give only the password")
 	}
 	var err error
-	if d.identity, err = newIdentity(inline(settings.PrivateKey), inline(settings.Passphrase), options); err != nil {
+	if d.identity, err = newIdentity(settings.PrivateKey.Text(), settings.Passphrase.Text(), options); err != nil {
 		return nil, err
 	}
-	if d.knownHosts, err = parseKnownHosts(inline(settings.KnownHosts)); err != nil {
+	if d.knownHosts, err = parseKnownHosts(settings.KnownHosts.Text()); err != nil {
 		return nil, err
 	}
 	for _, b := range settings.Bastions {
@@ -171,7 +171,7 @@ func (c *Conn) login(parent context.Context, expected expectation) (*link, ssh.P
 	if c.via != nil {
 		bastion, err := c.via.live(parent)
 		if IsUnreachable(err) {
-			err = errors.New(err.Error()) // It is not this host that is unreachable.
+			err = bastionDownError{err}
 		}
 		if err != nil {
 			return nil, nil, err
@@ -235,11 +235,4 @@ func pause(ctx context.Context, length time.Duration) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-}
-
-func inline(source *spec.Source) string {
-	if source == nil {
-		return ""
-	}
-	return source.Inline
 }

@@ -56,3 +56,6 @@ func IsLoginRefused(err error) bool {
 	_, ok := errors.AsType[loginError](err)
 	return ok
 }
+
+// bastionDownError hides its cause from IsUnreachable, since nothing is known of the host behind the bastion.
+type bastionDownError struct{ error }

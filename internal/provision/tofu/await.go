@@ -1,0 +1,58 @@
+package tofu
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lazuli-k8s/lazuli/internal/provision/fleet"
+	"github.com/lazuli-k8s/lazuli/internal/provision/run"
+	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
+	"github.com/lazuli-k8s/lazuli/internal/provision/ssh"
+	"github.com/lazuli-k8s/lazuli/internal/provision/store"
+)
+
+// awaitNewHosts waits for those that have never let us in. A cloud calls a machine created long before it has booted.
+func awaitNewHosts(ctx context.Context, r *run.Run, cluster *spec.Cluster) error {
+	keys := r.State.Record().HostKeys
+	members := slices.DeleteFunc(fleet.List(cluster), func(m *fleet.Member) bool { return keys[ssh.Address(m.Host)] != "" })
+	if len(members) == 0 {
+		return nil
+	}
+	dialer, err := ssh.NewDialer(cluster.Spec.SSH, recordedKeys{r.State})
+	if err != nil {
+		return err
+	}
+	defer dialer.Close()
+	failures := make(fleet.Failures, len(members))
+	var waiting errgroup.Group
+	waiting.SetLimit(int(cluster.Spec.SSH.Parallel))
+	limit := cluster.Spec.SSH.StepTimeout.Duration
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no login succeeded in %s (spec.ssh.stepTimeout)", limit))
+	defer cancel()
+	for i, member := range members {
+		waiting.Go(func() error {
+			r.Log.Step(member.Name, "waiting for SSH")
+			failures[i] = fleet.Failure{Host: member.Name, Err: dialer.Await(ctx, member.Host, func(err error) { r.Log.Step(member.Name, "still waiting: %v", err) })}
+			return nil
+		})
+	}
+	_ = waiting.Wait()
+	if failures = slices.DeleteFunc(failures, func(f fleet.Failure) bool { return f.Err == nil }); len(failures) > 0 {
+		return failures
+	}
+	return nil
+}
+
+type recordedKeys struct{ state *store.Session }
+
+func (k recordedKeys) HostKey(address string) (string, bool) {
+	key, ok := k.state.Record().HostKeys[address]
+	return key, ok
+}
+
+func (k recordedKeys) RecordHostKey(ctx context.Context, address, key string) error {
+	return k.state.Update(ctx, func(record *store.Record) { record.HostKeys[address] = key })
+}

@@ -1,0 +1,8 @@
+//go:build !unix
+
+package tofu
+
+import "os/exec"
+
+// interruptGently leaves the interrupt to the console, since Windows cannot send one to a single process.
+func interruptGently(cmd *exec.Cmd) { cmd.Cancel = nil }
