@@ -96,7 +96,12 @@ go_tool() {
 	CGO_ENABLED=0 GOWORK=off go -C "$repository/hack/tools/$1" build -trimpath -buildvcs=false -ldflags "-s -w ${4:-}" -o "$2" "$3"
 }
 
-# pinned MODULE REQUIREMENT prints the version of a requirement of a module under hack/tools.
-pinned() {
-	awk -v module="$2" '{ sub(/^require /, "") } $1 == module && $2 ~ /^v/ { print $2 }' "$repository/hack/tools/$1/go.mod"
+# go_release MODULE@VERSION PROGRAM STAMP builds a command of a published module into $work, with the
+# requirements and checksums that the module has itself, and records its version.
+go_release() {
+	source=$(go -C / mod download -json "$1" | sed -n 's/^.*"Dir": "\(.*\)",$/\1/p')
+	[ -n "$source" ] || die "cannot download $1; try 'go mod download $1'"
+	CGO_ENABLED=0 GOWORK=off go -C "$source" build -trimpath -buildvcs=false -ldflags "-s -w -X $3" -o "$work/$2" "./cmd/$2"
+	mkdir "$out/versions"
+	echo "${1#*@}" >"$out/versions/$2"
 }

@@ -17,6 +17,9 @@ kubernetes=v1.34.3
 previous_kubernetes=v1.33.4
 etcd=3.4.16
 
+crictl=v1.37.0
+nerdctl=v2.4.2
+
 here=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 repository=${here%/hack/lab}
 # shellcheck source=hack/lab/common.sh
@@ -90,8 +93,9 @@ if [ "$size" = full ]; then
 		containerd=$(part containerd "$root" "$suite")
 		set -- "$@" "$containerd"
 	done
-	for name in image; do
-		tool=$(part "$name")
+	for tool in image "crictl $crictl" "nerdctl $nerdctl"; do
+		# shellcheck disable=SC2086 # a name and its argument
+		tool=$(part $tool)
 		set -- "$@" "$tool"
 	done
 fi
