@@ -25,7 +25,7 @@ func TestLabLeavesNothingBehind(t *testing.T) {
 	if os.Getenv(failingLabVariable) != "" {
 		if l := newLab(t); l != nil {
 			h := l.Boot("a", lab.HostOptions{Disks: map[string]*lab.Disk{"/dev/sdb": l.NewDisk(16 << 20)}})
-			l.Run(h, "sh", "-ec", "mkfs.ext4 -q /dev/sdb; mount /dev/sdb /mnt; echo last words | systemd-cat; sleep 1; journalctl --sync")
+			l.Run(h, "sh", "-ec", installMkfs+"mkfs.ext4 -q /dev/sdb; mount /dev/sdb /mnt; echo last words | systemd-cat; sleep 1; journalctl --sync")
 			t.Errorf("folder=%s", filepath.Dir(os.TempDir()))
 		}
 		return

@@ -18,6 +18,8 @@ import (
 	"github.com/lazuli-k8s/lazuli/internal/testbed/lab"
 )
 
+const installMkfs = "apt-get update; apt-get install -y e2fsprogs; "
+
 // wantPrinted runs a shell script on a host, and compares what it prints.
 func wantPrinted(t *testing.T, h *lab.Host, script, want string) {
 	t.Helper()
@@ -88,7 +90,7 @@ func TestLabHostsRebootAndAreReplaced(t *testing.T) {
 	for _, path := range []string{"/etc/it's $(kept)", "/var/lib/new/kept", "/run/lost"} {
 		l.Must(first.WriteFile(ctx, path, []byte("before"), 0o640))
 	}
-	l.Run(first, "sh", "-ec", "mkfs.ext4 -q /dev/sdb; mkdir /data; mount /dev/sdb /data; echo data >/data/file; umount /data")
+	l.Run(first, "sh", "-ec", installMkfs+"mkfs.ext4 -q /dev/sdb; mkdir /data; mount /dev/sdb /data; echo data >/data/file; umount /data")
 
 	l.Must(first.Kill())
 	if _, err := first.Run(ctx, "true"); err == nil || first.Running() {

@@ -126,7 +126,14 @@ func (l *Lab) NewDisk(size int64) *Disk {
 // Eventually calls check until it returns nil, and fails the test with its last reason after five minutes.
 func (l *Lab) Eventually(what string, check func(ctx context.Context) error) {
 	l.t.Helper()
-	l.Must(poll(l.t.Context(), what, pollInterval, check))
+	ctx := l.t.Context()
+	if deadline, ok := l.t.Deadline(); ok {
+		// The reason says more than the stack dump of a test that times out.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline.Add(-10*time.Second))
+		defer cancel()
+	}
+	l.Must(poll(ctx, what, pollInterval, check))
 }
 
 func poll(ctx context.Context, what string, interval time.Duration, check func(ctx context.Context) error) error {
