@@ -7,3 +7,8 @@ import "embed"
 //
 //go:embed all:chart
 var Chart embed.FS
+
+// AzureRole is the controller's role, in the form that the Azure CLI takes.
+//
+//go:embed azure-role.json
+var AzureRole []byte
