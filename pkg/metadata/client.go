@@ -16,9 +16,11 @@ import (
 	"github.com/lazuli-k8s/lazuli/pkg/cache"
 )
 
+// DefaultEndpoint is where Azure's VMs find the service.
+const DefaultEndpoint = "http://169.254.169.254"
+
 const (
-	defaultEndpoint = "http://169.254.169.254"
-	cacheTTL        = time.Minute
+	cacheTTL = time.Minute
 
 	// publicIPTimeout keeps an optional lookup from holding up a node's start.
 	publicIPTimeout = 5 * time.Second
@@ -39,7 +41,7 @@ type Client struct {
 
 // New returns a client. It makes no call yet.
 func New(options Options) (*Client, error) {
-	endpoint, err := url.Parse(cmp.Or(options.Endpoint, defaultEndpoint))
+	endpoint, err := url.Parse(cmp.Or(options.Endpoint, DefaultEndpoint))
 	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Hostname() == "" ||
 		endpoint.User != nil || endpoint.RawQuery != "" || endpoint.Fragment != "" {
 		return nil, errors.New("instance metadata: the endpoint must be a URL like http://host, without a user, query or fragment")
@@ -75,7 +77,7 @@ func (c *Client) Instance(ctx context.Context) (*Instance, error) {
 }
 
 func (c *Client) load(ctx context.Context, _ struct{}) (*Instance, error) {
-	instance, err := get[Instance](ctx, c, "instance", "2021-10-01")
+	instance, err := get[Instance](ctx, c, "instance", asJSON("2021-10-01"))
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +90,7 @@ func (c *Client) load(ctx context.Context, _ struct{}) (*Instance, error) {
 
 	ctx, cancel := context.WithTimeout(ctx, publicIPTimeout)
 	defer cancel()
-	if answer, err := get[loadBalancerAnswer](ctx, c, "loadbalancer", "2020-10-01"); err == nil {
+	if answer, err := get[loadBalancerAnswer](ctx, c, "loadbalancer", asJSON("2020-10-01")); err == nil {
 		instance.fillPublicIPs(answer)
 	} else {
 		// This is normal for a VM that is behind no load balancer.

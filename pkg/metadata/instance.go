@@ -38,6 +38,13 @@ type Compute struct {
 	// SKU is that of the VM's image.
 	SKU  string `json:"sku"`
 	Tags []Tag  `json:"tagsList"`
+
+	OSProfile OSProfile `json:"osProfile"`
+}
+
+// OSProfile is what the VM's operating system was set up with.
+type OSProfile struct {
+	ComputerName string `json:"computerName"`
 }
 
 // Tag is one of the VM's Azure tags.

@@ -40,10 +40,14 @@ func (e *statusError) temporary() bool {
 	return e.status == http.StatusGone || e.status == http.StatusTooManyRequests || e.status >= http.StatusInternalServerError
 }
 
+func asJSON(apiVersion string) url.Values {
+	return url.Values{"api-version": {apiVersion}, "format": {"json"}}
+}
+
 // get reads one document of the service, and retries while that is busy.
-func get[T Instance | loadBalancerAnswer](ctx context.Context, c *Client, document, apiVersion string) (*T, error) {
+func get[T Instance | loadBalancerAnswer | attestedAnswer](ctx context.Context, c *Client, document string, query url.Values) (*T, error) {
 	address := c.endpoint.JoinPath("metadata", document)
-	address.RawQuery = url.Values{"api-version": {apiVersion}, "format": {"json"}}.Encode()
+	address.RawQuery = query.Encode()
 
 	giveUp := time.Now().Add(retryPeriod)
 	for delay := firstDelay; ; delay = min(2*delay, maxDelay) {
