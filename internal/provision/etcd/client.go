@@ -12,6 +12,7 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -195,12 +196,26 @@ func (c *Client) Remove(ctx context.Context, name, address string) error {
 	if err := members.CanLose(member); err != nil {
 		return err
 	}
+	c.relieve(ctx, member, members)
 	return c.change(ctx, "removing "+member.String(), member.Address, func(ctx context.Context, client *clientv3.Client) error {
 		if _, err := client.MemberRemove(ctx, member.ID); !errors.Is(err, rpctypes.ErrMemberNotFound) {
 			return err
 		}
 		return nil
 	})
+}
+
+// relieve has a leader hand over, which spares the cluster the pause of an election. A failure costs only that pause.
+func (c *Client) relieve(ctx context.Context, leaving Member, members Members) {
+	heir := slices.IndexFunc(members, func(m Member) bool { return m.Healthy && m.ID != leaving.ID })
+	if !leaving.Healthy || heir < 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if client, err := c.at(leaving.Address); err == nil {
+		_, _ = client.MoveLeader(ctx, members[heir].ID) // Any but the leader refuses.
+	}
 }
 
 // AddLearner announces a member that does not vote yet, unless it is known, and returns all members.
