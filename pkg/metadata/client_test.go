@@ -32,8 +32,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // service stands in for the metadata service, and is as strict about requests.
 type service struct {
-	instance, loadBalancer, events   http.HandlerFunc
-	instanceCalls, loadBalancerCalls atomic.Int32
+	instance, loadBalancer, events, attested http.HandlerFunc
+	instanceCalls, loadBalancerCalls         atomic.Int32
 }
 
 func (s *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -48,6 +48,8 @@ func (s *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.loadBalancer(w, r)
 	case target == "GET /metadata/scheduledevents?api-version=2020-07-01":
 		s.events(w, r)
+	case target == "GET /metadata/attested/document?api-version=2020-09-01&nonce=1234567890":
+		s.attested(w, r)
 	default:
 		http.Error(w, target, http.StatusBadRequest)
 	}
