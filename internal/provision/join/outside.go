@@ -14,9 +14,11 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/lazuli-k8s/lazuli/internal/arm"
 	"github.com/lazuli-k8s/lazuli/internal/identity"
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
 	"github.com/lazuli-k8s/lazuli/pkg/provider/config"
@@ -69,7 +71,9 @@ func newBundleReader(boot Boot, roots *x509.CertPool) (*bundleReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := blob.NewClient(boot.BundleURL, login, &blob.ClientOptions{ClientOptions: sdkOptions(outsideClient(boot.proxyFor, roots))})
+	options := sdkOptions(outsideClient(boot.proxyFor, roots))
+	options.PerRetryPolicies = []policy.Policy{boundedDownload{}}
+	client, err := blob.NewClient(boot.BundleURL, login, &blob.ClientOptions{ClientOptions: options})
 	return &bundleReader{boot: boot, login: login, blob: client}, err
 }
 
@@ -97,9 +101,19 @@ func (r *bundleReader) download(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	defer response.Body.Close()
-	content, err := io.ReadAll(io.LimitReader(response.Body, maxBundleSize+1))
-	if len(content) > maxBundleSize {
+	if arm.Value(response.ContentLength) > maxBundleSize {
 		return nil, fmt.Errorf("it is larger than %d MiB", maxBundleSize>>20)
 	}
-	return content, err
+	return io.ReadAll(response.Body)
+}
+
+// boundedDownload reads a body of a bundle's size at once, since retry.Policy ends each attempt's context.
+type boundedDownload struct{}
+
+func (boundedDownload) Do(request *policy.Request) (*http.Response, error) {
+	response, err := request.Next()
+	if err == nil && response.ContentLength <= maxBundleSize {
+		_, err = runtime.Payload(response)
+	}
+	return response, err
 }

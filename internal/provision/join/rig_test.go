@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -169,6 +170,7 @@ func (r *rig) serveBlob(w http.ResponseWriter, request *http.Request) {
 		w.WriteHeader(http.StatusForbidden)
 		return
 	}
+	w.Header().Set("Content-Length", strconv.Itoa(len(*content)))
 	_, _ = w.Write(*content)
 }
 

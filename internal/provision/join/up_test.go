@@ -136,12 +136,15 @@ func (r *rig) answerAs(authority pki.Pair, name string) {
 
 func TestControlPlaneStartsFromTheBundleAndServesJoins(t *testing.T) {
 	r := newRig(t)
+	// Too large to arrive with the answer's header.
+	r.bundle.Cluster.Spec.Node.Files[0].Content.Inline = strings.Repeat("x", 1<<20)
+	r.publish()
 	control := r.vm(r.control, "control")
 	got := control.join()
 
 	if got.Name != "control-1" || got.Address != r.control.IPv4.String() || !got.Found || *got.Authorities != *authorities() ||
 		!slices.Equal(got.SANs, r.bundle.SANs) || string(got.CloudConfig) != "secret-control-config" || !slices.Equal(got.APIAddresses, []string{balancerAddress}) {
-		t.Errorf("got %+v", got)
+		t.Errorf("got the name %s, the address %s, the API at %v, Found %t, the SANs %v and the cloud config %s", got.Name, got.Address, got.APIAddresses, got.Found, got.SANs, got.CloudConfig)
 	}
 	hooks, port := got.Cluster.NodeOf(got.Group).Hooks, r.sim.MetadataURL()[len("http://127.0.0.1:"):]
 	if len(hooks) != 1 || !slices.Equal(hooks[0].Command[4:], []string{"127.0.0.1", port}) {
@@ -197,6 +200,7 @@ func TestControlPlaneStopsAtWhatIsNotItsCluster(t *testing.T) {
 		"bundle of another cluster":  func(r *rig) { r.bundle.Authorities = other; r.publish() },
 		"no longer has":              func(r *rig) { r.bundle.Groups = r.bundle.Groups[1:]; r.publish() },
 		"a new role can take":        func(r *rig) { r.blob.Store(nil) },
+		"larger than 32 MiB":         func(r *rig) { r.blob.Store(new(make([]byte, maxBundleSize+1))) },
 		"is damaged":                 func(r *rig) { r.blob.Store(new((*r.blob.Load())[:500])) },
 		"this lazuli reads up to 1":  func(r *rig) { r.blob.Store(new([]byte(`{"format": 2, "cluster": []}`))) },
 	} {
