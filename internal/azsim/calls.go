@@ -16,7 +16,7 @@ type Kind string
 
 // The kinds of call.
 const (
-	ReadCall     Kind = "read"  // GET, and the POST that lists keys
+	ReadCall     Kind = "read"  // GET, HEAD, and the POST that lists keys
 	WriteCall    Kind = "write" // PUT, PATCH, DELETE and any other POST
 	PollCall     Kind = "poll"
 	LoginCall    Kind = "login" // cloud description, discovery, tokens and the key vault
@@ -97,8 +97,15 @@ func (calls Calls) ofKind(kind Kind) Calls {
 // Reads keeps gets and lists, those of keys too, but not polls.
 func (calls Calls) Reads() Calls { return calls.ofKind(ReadCall) }
 
-// Writes keeps PUTs, PATCHes, migrations and DELETEs, refused ones too.
+// Writes keeps PUTs, PATCHes, DELETEs and the POSTs that change something, refused ones too.
 func (calls Calls) Writes() Calls { return calls.ofKind(WriteCall) }
+
+// Deletes keeps DELETEs and the POSTs that delete instances, refused ones too.
+func (calls Calls) Deletes() Calls {
+	return calls.Writes().Where(func(c Call) bool {
+		return c.Method == http.MethodDelete || c.Method == http.MethodPost && c.Type == ScaleSets
+	})
+}
 
 // Polls keeps the polls of long operations.
 func (calls Calls) Polls() Calls { return calls.ofKind(PollCall) }

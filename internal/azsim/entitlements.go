@@ -41,12 +41,9 @@ func (s *Server) listPermissions(x *exchange) reply {
 		return refused(err)
 	}
 	var items [][]byte
-	for _, a := range s.login.assignments {
-		if a.covers(x.id.String()) {
-			items = append(items, doc{
-				"actions": append([]string{}, a.Actions...), "notActions": append([]string{}, a.NotActions...),
-				"dataActions": []string{}, "notDataActions": []string{},
-			}.JSON())
+	for _, right := range s.rightsOf(x.call.Caller) {
+		if reaches(right, x.id.String()) {
+			items = append(items, right.Doc().JSON())
 		}
 	}
 	return s.page(x, items, "")

@@ -155,7 +155,7 @@ func (s *Server) wordError(x *exchange, err *arm.Error) []byte {
 		wait = cmp.Or(wait, s.profile.BusyWait, time.Second)
 	}
 	s.setRetryAfter(x, wait)
-	if isFileCall(x.Request) {
+	if isFileCall(x.Request) || x.call.Type != "" && isBlobCall(x.Request) {
 		return wordFileError(x, err)
 	}
 	return jsondoc.Doc{"error": err}.JSON()

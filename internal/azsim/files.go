@@ -60,21 +60,30 @@ func (s *Server) admitToFiles(x *exchange) *arm.Error {
 	if err := checkSharedKey(x.Request, name, s.cloud.AccountKeys(account)); err != nil {
 		return err
 	}
-	props, component := account.Landed.Doc.Props(), query.Get("comp")
-	switch {
-	case props.Has("allowSharedKeyAccess") && !props.Bool("allowSharedKeyAccess"):
-		return arm.Guessed("KeyBasedAuthenticationNotPermitted", "Key based authentication is not permitted on this storage account.").WithStatus(http.StatusForbidden)
-	case strings.EqualFold(props.Str("publicNetworkAccess"), "Disabled"), strings.EqualFold(props.Str("networkAcls", "defaultAction"), "Deny"):
-		return arm.Guessed("AuthorizationFailure", "This request is not authorized to perform this operation.").WithStatus(http.StatusForbidden)
-	case x.Header.Get("X-Ms-Version") == "":
-		return arm.Guessed("MissingRequiredHeader", "The header x-ms-version is missing.")
+	if err := checkAccountTakes(x, account, true); err != nil {
+		return err
+	}
+	switch component := query.Get("comp"); {
 	case query.Get("restype") != "share" || x.id.Name() == "" || strings.Contains(x.id.Name(), "/"):
 		return arm.Guessed("InvalidUri", "The simulator serves only shares: <account>/<share>?restype=share.")
 	case query.Has("sharesnapshot"), component != "" && (component != "properties" || x.Method != http.MethodPut):
 		return arm.Guessed("InvalidQueryParameterValue", "The simulator takes only comp=properties, on a PUT, and no snapshots.")
 	}
-	x.header.Set("X-Ms-Version", x.Header.Get("X-Ms-Version"))
 	return s.cloud.CheckSharePath(x.id)
+}
+
+// checkAccountTakes makes the checks that the file and blob services share.
+func checkAccountTakes(x *exchange, account *state.Resource, byKey bool) *arm.Error {
+	switch props := account.Landed.Doc.Props(); {
+	case byKey && props.Has("allowSharedKeyAccess") && !props.Bool("allowSharedKeyAccess"):
+		return arm.Guessed("KeyBasedAuthenticationNotPermitted", "Key based authentication is not permitted on this storage account.").WithStatus(http.StatusForbidden)
+	case strings.EqualFold(props.Str("publicNetworkAccess"), "Disabled"), strings.EqualFold(props.Str("networkAcls", "defaultAction"), "Deny"):
+		return arm.Guessed("AuthorizationFailure", "This request is not authorized to perform this operation.").WithStatus(http.StatusForbidden)
+	case x.Header.Get("X-Ms-Version") == "":
+		return arm.Guessed("MissingRequiredHeader", "The header x-ms-version is missing.")
+	}
+	x.header.Set("X-Ms-Version", x.Header.Get("X-Ms-Version"))
+	return nil
 }
 
 func (s *Server) readShare(x *exchange) reply {
@@ -83,7 +92,7 @@ func (s *Server) readShare(x *exchange) reply {
 	if err := s.admitToFiles(x); err != nil {
 		return refused(err)
 	}
-	share, err := s.stampShare(x)
+	share, err := s.stampStored(x)
 	if err != nil {
 		return refused(err)
 	}
@@ -101,22 +110,25 @@ func (s *Server) readShare(x *exchange) reply {
 	return reply{status: http.StatusOK}
 }
 
-// stampShare sets the headers that name a share's version, and returns its properties. The caller holds mu.
-func (s *Server) stampShare(x *exchange) (doc, *arm.Error) {
+// stampStored sets the headers that name the version of a share, container or blob, and returns its properties. The caller holds mu.
+func (s *Server) stampStored(x *exchange) (doc, *arm.Error) {
 	body, etag, err := s.cloud.Get(x.id, state.Exact)
 	if err != nil {
 		return nil, err
 	}
-	share, _ := jsondoc.Parse(body) // The simulator has just encoded it.
+	stored, _ := jsondoc.Parse(body) // The simulator has just encoded it.
 	x.header.Set("ETag", etag)
-	if modified, err := time.Parse(time.RFC3339, share.Props().Str("lastModifiedTime")); err == nil {
+	if modified, err := time.Parse(time.RFC3339, stored.Props().Str("lastModifiedTime")); err == nil {
 		x.header.Set("Last-Modified", modified.UTC().Format(http.TimeFormat))
 	}
-	return share.Props(), nil
+	return stored.Props(), nil
 }
 
-func (s *Server) writeShare(x *exchange) reply {
-	op, answer := s.acceptShare(x)
+func (s *Server) writeShare(x *exchange) reply { return s.writeStored(x, s.acceptShare) }
+
+// writeStored answers a write as the file and blob services do: with headers alone.
+func (s *Server) writeStored(x *exchange, accept func(*exchange) (*operation, reply)) reply {
+	op, answer := accept(x)
 	if answer = s.await(x, op, answer); answer.err != nil || answer.status == 0 {
 		return answer
 	}
@@ -126,7 +138,7 @@ func (s *Server) writeShare(x *exchange) reply {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, _ = s.stampShare(x) // Another client may have deleted it since.
+	_, _ = s.stampStored(x) // Another client may have deleted it since.
 	return reply{status: answer.status}
 }
 
@@ -174,7 +186,7 @@ func shareBody(r *http.Request) (doc, *arm.Error) {
 	return doc{"properties": props}, nil
 }
 
-// wordFileError is the file service's form of an error, injected ones too.
+// wordFileError is the file and blob services' form of an error, injected ones too.
 func wordFileError(x *exchange, err *arm.Error) []byte {
 	x.header.Set("X-Ms-Error-Code", err.Code)
 	x.header.Set("Content-Type", "application/xml")

@@ -8,13 +8,17 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/lazuli-k8s/lazuli/internal/azsim/state"
 )
 
-// ManagedIdentity is an identity of every machine.
+// ManagedIdentity is an identity of every staged machine that names none of its own.
 type ManagedIdentity struct {
 	ClientID, ResourceID string
 	// System marks the system-assigned one.
 	System bool
+
+	principalID string
 }
 
 // SetManagedIdentities replaces the machines' identities. At first they are
@@ -26,11 +30,12 @@ func (s *Server) SetManagedIdentities(identities ...ManagedIdentity) {
 }
 
 // chooseIdentity returns the identity that a query means, or why there is none.
-func (l *login) chooseIdentity(query url.Values) (_ ManagedIdentity, problem string) {
+func chooseIdentity(identities []ManagedIdentity, query url.Values) (_ ManagedIdentity, problem string) {
 	client, resource := query.Get("client_id"), cmp.Or(query.Get("msi_res_id"), query.Get("mi_res_id"))
 	unnamed := client == "" && resource == "" && !query.Has("object_id")
-	i := slices.IndexFunc(l.identities, func(id ManagedIdentity) bool {
-		return unnamed && (id.System || len(l.identities) == 1) ||
+	i := slices.IndexFunc(identities, func(id ManagedIdentity) bool {
+		return unnamed && (id.System || len(identities) == 1) ||
+			id.principalID != "" && strings.EqualFold(query.Get("object_id"), id.principalID) ||
 			client != "" && strings.EqualFold(client, id.ClientID) || resource != "" && strings.EqualFold(resource, id.ResourceID)
 	})
 	switch {
@@ -39,8 +44,8 @@ func (l *login) chooseIdentity(query url.Values) (_ ManagedIdentity, problem str
 	case client != "" && resource != "":
 		problem = "Only one of 'client_id', 'object_id' and 'msi_res_id' may be provided"
 	case i >= 0:
-		return l.identities[i], ""
-	case unnamed && len(l.identities) > 1:
+		return identities[i], ""
+	case unnamed && len(identities) > 1:
 		problem = "Multiple user assigned identities exist, please specify the clientId / resourceId of the identity in the token request"
 	default:
 		problem = "Identity not found"
@@ -48,14 +53,30 @@ func (l *login) chooseIdentity(query url.Values) (_ ManagedIdentity, problem str
 	return ManagedIdentity{}, problem
 }
 
+// identitiesOf is called with mu held. machine may be nil.
+func (s *Server) identitiesOf(machine *state.Resource) []ManagedIdentity {
+	if machine == nil {
+		return s.login.identities
+	}
+	assigned, own := s.cloud.IdentitiesOf(machine)
+	if !own {
+		return s.login.identities
+	}
+	var identities []ManagedIdentity
+	for _, id := range assigned {
+		identities = append(identities, ManagedIdentity{ClientID: id.ClientID, ResourceID: id.ResourceID, System: id.ResourceID == "", principalID: id.PrincipalID})
+	}
+	return identities
+}
+
 // managedIdentityToken is called with mu held.
-func (s *Server) managedIdentityToken(x *exchange) reply {
+func (s *Server) managedIdentityToken(x *exchange, machine *state.Resource) reply {
 	query := x.URL.Query()
-	identity, problem := s.login.chooseIdentity(query)
+	identity, problem := chooseIdentity(s.identitiesOf(machine), query)
 	if problem != "" {
 		return oauthError(http.StatusBadRequest, "invalid_request", problem)
 	}
-	grant := Grant{ClientID: identity.ClientID, Tenant: Tenant, Audience: query.Get("resource"), Method: ByManagedIdentity}
+	grant := Grant{ClientID: identity.ClientID, PrincipalID: identity.principalID, Tenant: Tenant, Audience: query.Get("resource"), Method: ByManagedIdentity}
 	token := doc{"token_type": "Bearer", "access_token": s.login.issue(grant), "client_id": grant.ClientID, "resource": grant.Audience}
 	for field, seconds := range map[string]int64{"expires_in": int64(tokenLifetime.Seconds()), "expires_on": time.Now().Add(tokenLifetime).Unix()} {
 		if token[field] = strconv.FormatInt(seconds, 10); s.cloud.Assume.NumericTokenExpiry {

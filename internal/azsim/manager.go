@@ -3,9 +3,9 @@ package azsim
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,7 +16,7 @@ import (
 	"github.com/lazuli-k8s/lazuli/internal/azsim/throttle"
 )
 
-// managerRoutes serves Resource Manager, the token service and the file service.
+// managerRoutes serves Resource Manager, the token service, and the file and blob services.
 func (s *Server) managerRoutes() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Clients that join an endpoint and a path carelessly send two slashes.
@@ -28,6 +28,8 @@ func (s *Server) managerRoutes() http.Handler {
 		route := s.resourceRoute
 		if isFileCall(r) {
 			route = s.fileRoute
+		} else if isBlobCall(r) {
+			route = s.blobRoute
 		}
 		call, id, serve := route(r)
 		s.handle(w, r, call, id, serve)
@@ -37,6 +39,7 @@ func (s *Server) managerRoutes() http.Handler {
 const (
 	instanceViewSuffix = "/instanceview"
 	migrateAction      = "migrateToIpBased"
+	deleteAction       = "delete"
 )
 
 func wantsInstanceView(r *http.Request) bool {
@@ -50,7 +53,7 @@ func isAction(r *http.Request, id arm.ID, t Type, action string) bool {
 
 func (s *Server) resourceRoute(r *http.Request) (Call, arm.ID, func(*exchange) reply) {
 	path, call := r.URL.Path, Call{Kind: WriteCall}
-	if r.Method == http.MethodGet {
+	if r.Method == http.MethodGet || r.Method == http.MethodHead {
 		call.Kind = ReadCall
 		if wantsInstanceView(r) {
 			path = path[:len(path)-len(instanceViewSuffix)]
@@ -58,6 +61,9 @@ func (s *Server) resourceRoute(r *http.Request) (Call, arm.ID, func(*exchange) r
 	}
 	path, asksPermissions := cutPermissions(r.Method, path)
 	id, err := arm.Parse(path)
+	if err == nil && id.Type == Blobs {
+		err = errors.New("only the blob service has blobs")
+	}
 	if err != nil {
 		return call, id, func(*exchange) reply {
 			return refused(arm.Errorf(http.StatusNotFound, "InvalidResourceId", "%v", err).AtGateway())
@@ -74,6 +80,8 @@ func (s *Server) resourceRoute(r *http.Request) (Call, arm.ID, func(*exchange) r
 	switch {
 	case isAction(r, id, LoadBalancers, migrateAction):
 		id.Type, act = LoadBalancers, s.write
+	case isAction(r, id, ScaleSets, deleteAction):
+		id.Type, act = ScaleSets, s.write
 	case isAction(r, id, StorageAccounts, listKeysAction):
 		id.Type, call.Kind, act = StorageAccounts, ReadCall, s.listKeys
 	}
@@ -91,6 +99,10 @@ func (s *Server) resourceRoute(r *http.Request) (Call, arm.ID, func(*exchange) r
 	switch r.Method {
 	case http.MethodGet:
 		return call, id, s.read
+	case http.MethodHead:
+		if id.Type == ResourceGroups && !id.IsList() {
+			return call, id, s.checkExistence
+		}
 	case http.MethodPut, http.MethodPatch, http.MethodDelete:
 		return call, id, s.write
 	case http.MethodPost:
@@ -122,7 +134,9 @@ func (s *Server) admit(x *exchange, action string, call throttle.Call) *arm.Erro
 	if err := s.authorize(x, action); err != nil {
 		return err
 	}
-	call.Method = x.Method
+	if call.Method = x.Method; x.Method == http.MethodHead {
+		call.Method = http.MethodGet
+	}
 	err := s.budgets.Admit(s.now(), call, x.header)
 	if s.cloud.Assume.ReadsShowOnlyGlobalBudget {
 		x.header.Del(throttle.RemainingReads)
@@ -161,9 +175,21 @@ func (s *Server) read(x *exchange) reply {
 	return answer
 }
 
+func (s *Server) checkExistence(x *exchange) reply {
+	if answer := s.read(x); answer.err != nil {
+		return answer
+	}
+	return reply{status: http.StatusNoContent}
+}
+
 func formOf(x *exchange) state.Form {
 	query := x.URL.Query()
+	expands := func(what string) bool { return strings.Contains(strings.ToLower(query.Get("$expand")), what) }
 	switch {
+	case x.id.Type == AllResources && expands("provisioningstate"):
+		return state.Expanded
+	case x.id.Type.Provider() == Compute && !x.id.IsList() && expands("userdata"):
+		return state.WithUserData
 	case x.id.Type != VMs && x.id.Type != ScaleSetVMs:
 		return state.Plain
 	case wantsInstanceView(x.Request):
@@ -172,13 +198,11 @@ func formOf(x *exchange) state.Form {
 		return state.StatusOnly
 	case x.id.Type == VMs && x.id.IsList() && query.Get("$filter") == "":
 		return state.Plain // Compute expands a list of VMs only when it is filtered.
-	case strings.Contains(strings.ToLower(query.Get("$expand")), "instanceview"):
+	case expands("instanceview"):
 		return state.Expanded
 	}
 	return state.Plain
 }
-
-var scaleSetFilter = regexp.MustCompile(`(?i)^'virtualMachineScaleSet/id' eq '?([^']+)'?$`)
 
 const (
 	skipToken = "$skiptoken"
@@ -188,12 +212,8 @@ const (
 func (s *Server) list(x *exchange, form state.Form) reply {
 	query := x.URL.Query()
 	q := state.Query{Form: form, Size: s.options.PageSize}
-	if filter := query.Get("$filter"); filter != "" {
-		match := scaleSetFilter.FindStringSubmatch(filter)
-		if match == nil || x.id.Type != VMs {
-			return refused(arm.Guessed("BadRequest", "The simulator takes only the filter 'virtualMachineScaleSet/id' eq '<id>', on lists of VMs."))
-		}
-		q.ScaleSet = match[1]
+	if err := readFilter(x.id.Type, query.Get("$filter"), &q); err != nil {
+		return refused(err)
 	}
 	token := query.Get(skipToken)
 	if next, isEmpty := strings.CutPrefix(token, emptyPage); isEmpty {

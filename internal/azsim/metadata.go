@@ -15,6 +15,8 @@ import (
 	"github.com/lazuli-k8s/lazuli/internal/azsim/view"
 )
 
+const tokenPath = "metadata/identity/oauth2/token" //nolint:gosec // A path, not a credential.
+
 var metadataVersions = []string{"2025-04-07", "2021-10-01", "2020-10-01"}
 
 // MetadataURL is the address of instance metadata, which answers for the node
@@ -83,14 +85,13 @@ func (s *Server) metadata(x *exchange, nodeName, path string) reply {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch path {
-	case "metadata/versions":
-		return ok(doc{"apiVersions": metadataVersions})
-	case "metadata/identity/oauth2/token":
-		return s.managedIdentityToken(x)
-	}
 	machine := s.metadataMachine(x, nodeName)
-	if machine == nil {
+	switch {
+	case path == "metadata/versions":
+		return ok(doc{"apiVersions": metadataVersions})
+	case path == tokenPath && (machine != nil || nodeName == "" && !s.options.MetadataBySource):
+		return s.managedIdentityToken(x, machine)
+	case machine == nil:
 		return metadataError(http.StatusNotFound, "The simulator has no such machine: add one, or choose another node")
 	}
 	if !s.budgets.AdmitMetadata(s.now(), machine.Key) {
@@ -105,7 +106,7 @@ func (s *Server) metadata(x *exchange, nodeName, path string) reply {
 		return s.scheduledEvents(x, machine)
 	}
 	if rest, isInstance := strings.CutPrefix(path+"/", "metadata/instance/"); isInstance {
-		return selectMetadata(x, doc{"compute": computeMetadata(machine), "network": s.networkMetadata(machine)}.Clone(), rest)
+		return selectMetadata(x, doc{"compute": s.computeMetadata(machine), "network": s.networkMetadata(machine)}.Clone(), rest)
 	}
 	return metadataError(http.StatusNotFound, "Not found")
 }
@@ -141,12 +142,14 @@ func selectMetadata(x *exchange, instance doc, path string) reply {
 	return reply{status: http.StatusOK, body: []byte(instance.Str(keys...))}
 }
 
-func computeMetadata(machine *state.Resource) doc {
+func (s *Server) computeMetadata(machine *state.Resource) doc {
 	body := machine.Accepted.Doc
 	props := body.Props()
 	set := props.Str("virtualMachineScaleSet", "id")
+	terms := props
 	if machine.ID.Type == ScaleSetVMs {
 		set = machine.ID.Ancestor(1).String()
+		terms = s.cloud.Lookup(arm.Key(set)).Accepted.Doc.Props().Obj("virtualMachineProfile")
 	}
 	var tags []string
 	tagsList := []doc{}
@@ -163,6 +166,7 @@ func computeMetadata(machine *state.Resource) doc {
 		"platformFaultDomain":  strconv.Itoa(props.Int("instanceView", "platformFaultDomain")),
 		"platformUpdateDomain": strconv.Itoa(props.Int("instanceView", "platformUpdateDomain")), "platformSubFaultDomain": "",
 		"provider": string(Compute), "tags": strings.Join(tags, ";"), "tagsList": tagsList, "userData": props.Str("userData"),
+		"priority": terms.Str("priority"), "evictionPolicy": terms.Str("evictionPolicy"),
 	}
 }
 

@@ -136,8 +136,8 @@ func (s *Server) accept(x *exchange, req state.Request, malformed error) (*opera
 	if malformed != nil {
 		return nil, refused(arm.Errorf(http.StatusBadRequest, "InvalidRequestContent", "The request content was invalid and could not be deserialized: %v.", malformed).AtGateway())
 	}
-	if s.login.restricted() {
-		req.Allowed = s.login.allows
+	if rights := s.rightsOf(x.call.Caller); rights.restricted() {
+		req.Allowed = rights.allow
 	}
 	req.HasToken = func(subscription string) bool { return slices.Contains(x.tenants, s.tenantOf(subscription)) }
 	return s.submit(x, req)
@@ -164,7 +164,7 @@ func (s *Server) submit(x *exchange, req state.Request) (*operation, reply) {
 		s.announceOperation(x, op)
 	}
 	switch {
-	case change.Verb == Delete:
+	case change.Verb == Delete, change.Verb == DeleteInstances:
 		return op, reply{status: http.StatusAccepted}
 	case change.Synchronous:
 		return op, reply{}
@@ -177,6 +177,8 @@ func (s *Server) written(x *exchange, change *state.Change) reply {
 	switch {
 	case change.Verb == Migrate:
 		return ok(jsondoc.Doc{"migratedPools": change.Pools})
+	case change.Verb == Delete && change.Receipt != nil:
+		return reply{status: http.StatusOK, body: change.Receipt}
 	case change.Verb == Delete:
 		return plainText(x, http.StatusOK)
 	case change.Verb == Create && x.id.Type == StorageAccounts:
@@ -191,10 +193,10 @@ func (s *Server) written(x *exchange, change *state.Change) reply {
 	if change.Receipt != nil {
 		body = change.Receipt
 	}
-	if x.id.Type.Provider() != Network && etag != "" {
+	if !x.id.Type.IsNetworking() && etag != "" {
 		x.header.Set("ETag", etag)
 	}
-	if change.Verb == Create {
+	if change.Verb == Create || x.id.Type == RoleDefinitions {
 		return reply{status: http.StatusCreated, body: body}
 	}
 	return reply{status: http.StatusOK, body: body}
@@ -335,7 +337,7 @@ func (s *Server) announceOperation(x *exchange, op *operation) {
 	switch {
 	case op.change.Verb == Delete && provider == Network:
 		x.header.Set("Location", link("operationResults"))
-	case op.change.Verb == Delete, x.id.Type.IsDisk(), provider == Storage:
+	case op.change.Verb == Delete, op.change.Verb == DeleteInstances, x.id.Type.IsDisk(), provider == Storage:
 		x.header.Set("Location", status+"&monitor=true")
 	}
 	if !op.change.Synchronous {

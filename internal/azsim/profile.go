@@ -51,6 +51,8 @@ const (
 	Delete = state.Delete
 	// Migrate is a load balancer's migrateToIpBased.
 	Migrate = state.Migrate
+	// DeleteInstances is the delete action of a scale set.
+	DeleteInstances = state.DeleteInstances
 	// Synchronous is a create or update that Azure finishes before it answers:
 	// an unattached NIC, a public load balancer with no members, a file share, or an existing storage account.
 	Synchronous Verb = "synchronous"
@@ -114,6 +116,14 @@ func Azure() Profile {
 			{StorageAccounts, Create}:      seconds(26, 17, 17),
 			{StorageAccounts, Synchronous}: seconds(1.4, 0, 0),
 			{StorageAccounts, Delete}:      seconds(4, 0, 0),
+			{BlobContainers, ""}:           {},
+			{Blobs, ""}:                    {},
+			{Identities, ""}:               seconds(1, 0, 0),
+			{RoleDefinitions, ""}:          seconds(1, 0, 0),
+			{RoleAssignments, ""}:          seconds(1, 0, 0),
+			{DNSRecords, ""}:               seconds(1, 0, 0),
+			{PrivateDNSRecords, ""}:        seconds(1, 0, 0),
+			{ScaleSets, DeleteInstances}:   seconds(46, 10, 30),
 			{FileShares, ""}:               seconds(1.4, 0, 0),
 		},
 	}

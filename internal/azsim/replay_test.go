@@ -45,8 +45,8 @@ var deliberateDifferences = []difference{
 		"These come from the guest image, and no guest runs.",
 	},
 	{
-		regexp.MustCompile(`lacks .*\.(osDisk|disks)\b`),
-		"A machine's OS disk is not made a disk resource, so it stays as it was sent.",
+		regexp.MustCompile(`scale-set.* lacks .*\.osDisk\b|lacks .*\.disks\b`),
+		"A scale set's OS disk stays as it was sent, and an instance view lists no disks.",
 	},
 	{
 		regexp.MustCompile(`^DELETE network-interfaces has status 202, not 200$`),

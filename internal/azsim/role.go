@@ -2,7 +2,7 @@ package azsim
 
 import (
 	"net/http"
-	"regexp"
+	"path"
 	"slices"
 	"strings"
 
@@ -10,36 +10,41 @@ import (
 	"github.com/lazuli-k8s/lazuli/internal/azsim/state"
 )
 
-// Assignment gives every client a role at a scope, and on all beneath it.
+// Assignment gives a role at a scope, and on all beneath it, to every client but the identities that are resources.
 type Assignment struct {
 	// Scope is the ID of a subscription, group or resource. Empty means everywhere.
 	Scope string
 	// These are written as in a role definition: "Microsoft.Network/loadBalancers/read",
 	// or "Microsoft.Network/*". NotActions take nothing from other assignments.
 	Actions, NotActions []string
+	// DataActions open blobs, which no action does.
+	DataActions, NotDataActions []string
 }
 
-// assignment is an Assignment with its patterns compiled.
-type assignment struct {
-	Assignment
-	granted, withheld *regexp.Regexp
-}
+// rights are all that a caller holds.
+type rights []state.Right
 
-func assign(a Assignment) assignment {
-	compile := func(patterns []string) *regexp.Regexp {
-		var choices []string
-		for _, pattern := range patterns {
-			choices = append(choices, strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*"))
-		}
-		return regexp.MustCompile("(?i)^(" + strings.Join(choices, "|") + ")$")
+// rightsOf is called with mu held.
+func (s *Server) rightsOf(caller Grant) rights {
+	if caller.PrincipalID != "" {
+		return s.cloud.RightsOf(caller.PrincipalID)
 	}
-	return assignment{a, compile(a.Actions), compile(a.NotActions)}
+	return slices.Concat(s.login.rights, s.cloud.RightsOf(PrincipalID))
+}
+
+// matchesAny reports whether an action fits one of the patterns, in which * stands for any text.
+func matchesAny(patterns []string, action string) bool {
+	flatten := func(text string) string { return strings.ReplaceAll(arm.Key(text), "/", " ") } // path.Match stops a * at a slash.
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		matches, _ := path.Match(flatten(pattern), flatten(action)) // A malformed pattern grants nothing.
+		return matches
+	})
 }
 
 // anyScope is for calls whose scope is not modelled.
 const anyScope = ""
 
-func (a assignment) covers(scope string) bool {
+func reaches(a state.Right, scope string) bool {
 	return scope == anyScope || strings.HasPrefix(arm.Key(scope)+"/", arm.Key(a.Scope)+"/")
 }
 
@@ -54,24 +59,32 @@ func (s *Server) SetRole(actions []string) {
 
 // SetAssignments replaces the role by these, and allows only what one of them does.
 func (s *Server) SetAssignments(assignments ...Assignment) {
-	var compiled []assignment
+	var held rights
 	for _, a := range assignments {
-		compiled = append(compiled, assign(a))
+		held = append(held, state.Right{Scope: a.Scope, Permission: state.Permission{
+			Actions: a.Actions, NotActions: a.NotActions, DataActions: a.DataActions, NotDataActions: a.NotDataActions,
+		}})
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.login.assignments = compiled
+	s.login.rights = held
 }
 
-func (l *login) allows(action, scope string) bool {
-	return slices.ContainsFunc(l.assignments, func(a assignment) bool {
-		return a.covers(scope) && a.granted.MatchString(action) && !a.withheld.MatchString(action)
+func (held rights) allow(action, scope string) bool {
+	return slices.ContainsFunc(held, func(a state.Right) bool {
+		return reaches(a, scope) && matchesAny(a.Actions, action) && !matchesAny(a.NotActions, action)
 	})
 }
 
-// restricted is false while one assignment allows everything, which spares large writes a check of each reference.
-func (l *login) restricted() bool {
-	return !slices.ContainsFunc(l.assignments, func(a assignment) bool {
+func (held rights) allowData(action, scope string) bool {
+	return slices.ContainsFunc(held, func(a state.Right) bool {
+		return reaches(a, scope) && matchesAny(a.DataActions, action) && !matchesAny(a.NotDataActions, action)
+	})
+}
+
+// restricted is false while one right allows everything, which spares large writes a check of each reference.
+func (held rights) restricted() bool {
+	return !slices.ContainsFunc(held, func(a state.Right) bool {
 		return a.Scope == "" && slices.Contains(a.Actions, "*") && len(a.NotActions) == 0
 	})
 }
@@ -82,7 +95,7 @@ func (s *Server) authorize(x *exchange, action string) *arm.Error {
 	if x.call.Kind == PollCall {
 		scope = anyScope
 	}
-	if action == "" || s.login.allows(action, scope) {
+	if action == "" || s.rightsOf(x.call.Caller).allow(action, scope) {
 		return nil
 	}
 	err := arm.Errorf(http.StatusForbidden, "AuthorizationFailed",
@@ -92,8 +105,13 @@ func (s *Server) authorize(x *exchange, action string) *arm.Error {
 }
 
 func actionOn(id arm.ID, verb string) string {
-	if id.Type == ResourceGroups {
+	switch {
+	case id.Type == ResourceGroups:
 		return "Microsoft.Resources/subscriptions/resourceGroups/" + verb
+	case id.Type == AllResources && id.Group != "":
+		return "Microsoft.Resources/subscriptions/resourceGroups/resources/" + verb
+	case id.Type == AllResources:
+		return "Microsoft.Resources/subscriptions/resources/" + verb
 	}
 	return string(id.Type) + "/" + verb
 }
@@ -113,6 +131,9 @@ func writeAction(id arm.ID, method string) string {
 	case http.MethodDelete:
 		return actionOn(id, "delete")
 	case http.MethodPost:
+		if id.Type == ScaleSets {
+			return actionOn(id, deleteAction+"/action")
+		}
 		return actionOn(id, migrateAction+"/action")
 	}
 	return actionOn(id, "write")

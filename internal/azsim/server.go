@@ -1,5 +1,5 @@
 // Package azsim is a strict, stateful stand-in for Azure Resource Manager, its
-// token service, the file service and the instance metadata service.
+// token service, the file and blob services and the instance metadata service.
 //
 //	sim, err := azsim.Start(azsim.Options{Profile: azsim.OneSecond()})
 //	defer sim.Close()
@@ -63,6 +63,8 @@ type Options struct {
 	ReachableBlobs bool
 	// PrincipalDelay is how long, in simulated time, a new identity's principal is unknown to role assignments.
 	PrincipalDelay time.Duration
+	// RightsDelay is how long, in simulated time, a new role assignment has no effect.
+	RightsDelay time.Duration
 }
 
 // Server is a running simulator.
@@ -118,6 +120,10 @@ func Start(options Options) (*Server, error) {
 		shareNamesFree: map[string]time.Time{},
 	}
 	s.cloud.Assume, s.cloud.Lenient, s.cloud.StorageSuffix = options.Assume, options.Lenient, s.StorageSuffix()
+	s.cloud.Tenant, s.cloud.ClientPrincipal = Tenant, PrincipalID
+	if options.ReachableBlobs {
+		s.cloud.BlobEndpoint = s.BlobURL
+	}
 	s.cloud.SetLimits(options.Limits)
 	s.cloud.SetCasing(options.Casing)
 	s.SetProfile(options.Profile)
@@ -196,6 +202,7 @@ func (s *Server) SetProfile(p Profile) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.profile, s.epoch = p, time.Now()
+	s.cloud.PrincipalDelay, s.cloud.RightsDelay = p.wall(s.options.PrincipalDelay), p.wall(s.options.RightsDelay)
 	s.budgets = &throttle.Budgets{Enforce: p.Throttle, NetworkReadBytes: p.NetworkReadBytes}
 }
 

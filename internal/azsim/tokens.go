@@ -1,13 +1,16 @@
 package azsim
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/x509"
+	"encoding/base64"
 	"net/http"
 	"strings"
 	"time"
 
 	"github.com/lazuli-k8s/lazuli/internal/azsim/arm"
+	"github.com/lazuli-k8s/lazuli/internal/azsim/state"
 )
 
 const (
@@ -30,6 +33,8 @@ const (
 type Grant struct {
 	ClientID string `json:"clientId"`
 	Tenant   string `json:"tenant"`
+	// PrincipalID is set for an identity that is a resource, which has only the rights of its role assignments.
+	PrincipalID string `json:"principalId,omitempty"`
 	// Audience has no trailing slash.
 	Audience string `json:"audience"`
 	// Method is empty for a token that a test took from Token or TokenIn.
@@ -51,7 +56,7 @@ type login struct {
 	identities   []ManagedIdentity
 	vault        map[string]string
 	tokens       map[string]issued
-	assignments  []assignment
+	rights       rights
 }
 
 func newLogin() login {
@@ -59,7 +64,7 @@ func newLogin() login {
 		secret: ClientSecret, certificates: map[string][]*x509.Certificate{}, subjects: map[string][]string{}, issuerKey: []byte(rand.Text()),
 		identities: []ManagedIdentity{{ClientID: SystemClientID, System: true}, {ClientID: ClientID, ResourceID: IdentityID}},
 		vault:      map[string]string{}, tokens: map[string]issued{},
-		assignments: []assignment{assign(Assignment{Actions: []string{"*"}})},
+		rights: rights{{Permission: state.Permission{Actions: []string{"*"}}}},
 	}
 }
 
@@ -69,9 +74,12 @@ func (l *login) knowsClient(id string) bool {
 }
 
 func (l *login) issue(grant Grant) string {
-	token := rand.Text()
 	grant.Audience = strings.TrimRight(grant.Audience, "/")
-	l.tokens[token] = issued{grant, time.Now().Add(tokenLifetime)}
+	expires, encode := time.Now().Add(tokenLifetime), base64.RawURLEncoding.EncodeToString
+	// A client may read its own claims. The simulator goes by its record, so the signature is only random.
+	claims := doc{"aud": grant.Audience, "tid": grant.Tenant, "appid": grant.ClientID, "oid": cmp.Or(grant.PrincipalID, PrincipalID), "idtyp": "app", "exp": expires.Unix()}
+	token := encode(doc{"typ": "JWT", "alg": "RS256"}.JSON()) + "." + encode(claims.JSON()) + "." + encode([]byte(rand.Text()))
+	l.tokens[token] = issued{grant, expires}
 	return token
 }
 

@@ -18,6 +18,9 @@ const (
 	SystemClientID = "00000000-0000-0000-0000-000000000004"
 	IdentityID     = "/subscriptions/" + Subscription + "/resourceGroups/" + Group + "/providers/Microsoft.ManagedIdentity/userAssignedIdentities/cluster"
 
+	// PrincipalID is the object ID of ClientID, for role assignments.
+	PrincipalID = "00000000-0000-0000-0000-000000000005"
+
 	Group          = "rg"
 	VirtualNetwork = "vnet"
 	NodeSubnet     = "nodes" // 10.224.0.0/16, and fd00:1::/64 when dual-stack
@@ -37,6 +40,7 @@ const (
 	Storage = arm.Storage
 
 	ResourceGroups            = arm.ResourceGroups
+	AllResources              = arm.AllResources
 	LoadBalancers             = arm.LoadBalancers
 	BackendPools              = arm.BackendPools
 	PublicIPs                 = arm.PublicIPs

@@ -28,7 +28,7 @@ func (s *Server) readVaultSecret(x *exchange, name string) reply {
 	x.call.Caller = grant
 	value, found := s.login.vault[strings.ToLower(name)]
 	switch {
-	case !s.login.allows("Microsoft.KeyVault/vaults/secrets/getSecret/action", anyScope):
+	case !s.rightsOf(grant).allow("Microsoft.KeyVault/vaults/secrets/getSecret/action", anyScope):
 		return refused(arm.Errorf(http.StatusForbidden, "Forbidden", "Caller is not authorized to perform action on resource."))
 	case !found:
 		return refused(arm.Errorf(http.StatusNotFound, "SecretNotFound", "A secret with (name/id) %s was not found in this key vault.", name))

@@ -18,6 +18,8 @@ const (
 	Authorization Type = "Microsoft.Authorization"
 
 	ResourceGroups Type = "Microsoft.Resources/resourceGroups"
+	// AllResources names the list of every type in a group or subscription.
+	AllResources Type = "Microsoft.Resources/resources"
 
 	Identities      Type = "Microsoft.ManagedIdentity/userAssignedIdentities"
 	RoleDefinitions      = Authorization + "/roleDefinitions"
@@ -94,6 +96,17 @@ func (t Type) Provider() Type {
 // IsDisk reports whether t is Disks or Snapshots, which a service of their own keeps behind Compute's name.
 func (t Type) IsDisk() bool { return t == Disks || t == Snapshots }
 
+// IsNetworking reports whether Network itself keeps t. DNS is a service of its own behind its name.
+func (t Type) IsNetworking() bool { return t.Provider() == Network && !t.IsDNS() }
+
+// IsDNS reports whether t is a zone or a record.
+func (t Type) IsDNS() bool {
+	return t == DNSZones || t == DNSRecords || t == PrivateDNSZones || t == PrivateDNSRecords
+}
+
+// IsRole reports whether t is RoleDefinitions or RoleAssignments, which can be at any scope.
+func (t Type) IsRole() bool { return t == RoleDefinitions || t == RoleAssignments }
+
 // Parent returns t without its last segment.
 func (t Type) Parent() Type { return t[:max(strings.LastIndexByte(string(t), '/'), 0)] }
 
@@ -106,6 +119,8 @@ type ID struct {
 	Group        string // empty in lists that span the subscription
 	Type         Type
 	Names        []string // outermost first
+	// On is "/providers/..." of the resource that is the scope of a role or assignment.
+	On string
 }
 
 // Parse reads a resource ID or the path of a list, in any letter case.
@@ -114,20 +129,27 @@ func Parse(path string) (ID, error) {
 	malformed := func() (ID, error) {
 		return ID{}, fmt.Errorf("%q is not a resource ID: want /subscriptions/<id>/resourceGroups/<group>/providers/<type>/<name>", path)
 	}
-	if len(parts) < 4 || !strings.EqualFold(parts[0], "subscriptions") || strings.Contains(path, "//") {
+	if len(parts) < 3 || !strings.EqualFold(parts[0], "subscriptions") || strings.Contains(path, "//") {
 		return malformed()
 	}
 	id := ID{Subscription: parts[1]}
 	if parts = parts[2:]; strings.EqualFold(parts[0], "resourceGroups") {
-		id.Group, parts = parts[1], parts[2:]
+		if parts = parts[1:]; len(parts) > 0 {
+			id.Group, parts = parts[0], parts[1:]
+		}
 		if len(parts) == 0 {
 			id.Type = ResourceGroups
 			return id, nil
 		}
 	}
+	if len(parts) == 1 && strings.EqualFold(parts[0], AllResources.Last()) {
+		id.Type = AllResources
+		return id, nil
+	}
 	if len(parts) < 2 || !strings.EqualFold(parts[0], "providers") {
 		return malformed()
 	}
+	id.On, parts = cutScope(parts)
 	segments := []string{parts[1]}
 	for i, part := range parts[2:] {
 		if i%2 == 0 {
@@ -143,13 +165,28 @@ func Parse(path string) (ID, error) {
 	return id, nil
 }
 
+// cutScope splits the path of a role or assignment on a resource. It leaves any other whole.
+func cutScope(parts []string) (on string, rest []string) {
+	for i := 4; i+2 < len(parts); i += 2 {
+		if strings.EqualFold(parts[i], "providers") && spelling[Key(parts[i+1]+"/"+parts[i+2])].IsRole() {
+			return "/" + strings.Join(parts[:i], "/"), parts[i:]
+		}
+	}
+	return "", parts
+}
+
+// Scope returns the ID of the subscription, group or resource that the ID is directly in.
+func (id ID) Scope() string {
+	if id.Group == "" {
+		return "/subscriptions/" + id.Subscription + id.On
+	}
+	return "/subscriptions/" + id.Subscription + "/resourceGroups/" + id.Group + id.On
+}
+
 // String spells the ID as Azure does.
 func (id ID) String() string {
 	var b strings.Builder
-	b.WriteString("/subscriptions/" + id.Subscription)
-	if id.Group != "" {
-		b.WriteString("/resourceGroups/" + id.Group)
-	}
+	b.WriteString(id.Scope())
 	if id.Type == ResourceGroups {
 		return b.String()
 	}
@@ -176,7 +213,10 @@ func (id ID) Name() string {
 
 // IsList reports whether the ID names a list.
 func (id ID) IsList() bool {
-	return id.Type != ResourceGroups && len(id.Names) < strings.Count(string(id.Type), "/")
+	if id.Type == ResourceGroups {
+		return id.Group == ""
+	}
+	return len(id.Names) < strings.Count(string(id.Type), "/")
 }
 
 // List returns the list that holds the resource.

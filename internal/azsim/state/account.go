@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/lazuli-k8s/lazuli/internal/azsim/arm"
@@ -29,12 +28,8 @@ func accountKind() kind {
 		answer: func(_ *write, change *Change) {
 			change.Synchronous, change.NoOperation = change.Verb == Update, change.Verb == Update
 		},
-		removed: func(c *Cloud, account *Resource) {
-			for _, share := range slices.Clone(c.sharesOf(account)) {
-				c.remove(share)
-			}
-		},
-		claims: func(content *Content) []claim { return []claim{{accountScope, arm.Key(content.Doc.Str("name"))}} },
+		removed: (*Cloud).removeWithin,
+		claims:  func(content *Content) []claim { return []claim{{accountScope, arm.Key(content.Doc.Str("name"))}} },
 	}
 }
 
@@ -96,6 +91,9 @@ func fillAccount(w *write) *arm.Error {
 	endpoints := doc{}
 	for _, service := range servicesOf(w.body) {
 		endpoints[service] = fmt.Sprintf("https://%s.%s.%s/", w.id.Name(), strings.Replace(service, "web", "z13.web", 1), w.cloud.StorageSuffix)
+	}
+	if endpoints.Has("blob") && w.cloud.BlobEndpoint != nil {
+		endpoints["blob"] = w.cloud.BlobEndpoint(w.id.Name())
 	}
 	props.Delete("primaryEndpoints", "secondaryLocation", "statusOfSecondary")
 	props.Merge(doc{"primaryEndpoints": endpoints, "primaryLocation": location, "statusOfPrimary": "available"})

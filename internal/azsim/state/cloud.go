@@ -29,8 +29,8 @@ const (
 	Failed    = "Failed"
 )
 
-// Resource is a top-level resource, a file share, or an instance, NIC or public IP
-// of a scale set. Other children live inside their parent's document.
+// Resource is a top-level resource; a share, container, blob or DNS record; or an
+// instance, NIC or public IP of a scale set. Other children live inside their parent's document.
 type Resource struct {
 	ID    arm.ID
 	Key   string
@@ -46,6 +46,9 @@ type Resource struct {
 	links    []link
 	claims   []claim
 	rendered map[Form][]byte
+
+	// created is when a client made it, and zero for what was staged.
+	created time.Time
 
 	nextInstance   int // scale sets never reuse an instance ID
 	instanceWrites int
@@ -75,6 +78,12 @@ type Cloud struct {
 	Lenient bool
 	// StorageSuffix ends the host names of storage accounts.
 	StorageSuffix string
+	// BlobEndpoint, if set, gives an account's blob endpoint in place of such a host.
+	BlobEndpoint func(account string) string
+	// Tenant is the directory of identities, and ClientPrincipal the one principal in it that is no resource.
+	Tenant, ClientPrincipal string
+	// PrincipalDelay and RightsDelay are how long a client's new principal is unknown, and its new assignment without effect.
+	PrincipalDelay, RightsDelay time.Duration
 
 	seed   uint64
 	limits Limits
@@ -139,6 +148,10 @@ func (c *Cloud) GUID() string { return uuid.Must(uuid.NewRandomFromReader(c.rand
 
 func (c *Cloud) timestamp() string { return c.now().UTC().Format(time.RFC3339) }
 
+func (c *Cloud) youngerThan(r *Resource, age time.Duration) bool {
+	return c.now().Before(r.created.Add(age))
+}
+
 func listsOf(id arm.ID) []string {
 	lists := []string{string(id.Type)}
 	switch id.Type {
@@ -164,9 +177,13 @@ func (c *Cloud) insert(id arm.ID) *Resource {
 }
 
 func (c *Cloud) remove(r *Resource) {
+	if c.resources[r.Key] != r {
+		return // It went with another.
+	}
 	if removed := kinds[r.ID.Type].removed; removed != nil {
 		removed(c, r)
 	}
+	c.removeAssignmentsOn(r)
 	c.setContent(r, nil, nil)
 	delete(c.resources, r.Key)
 	for _, list := range listsOf(r.ID) {
@@ -225,12 +242,17 @@ func (c *Cloud) renewETag(r *Resource) {
 		r.etag = `"` + strconv.Itoa(r.version) + `"`
 	case hexETags:
 		r.etag = fmt.Sprintf(`"0x8D%013X"`, c.random.Uint64()>>12)
+	case plainETags:
+		r.etag = c.GUID()
 	case noETags:
 	}
 	if r.ID.Type == arm.PrivateLinkServices {
 		c.renewLinkedETags(r)
 	}
 }
+
+// ETag returns the present ETag, or "" for a type that has none.
+func (r *Resource) ETag() string { return r.etag }
 
 func (r *Resource) setState(state string) {
 	r.State = state

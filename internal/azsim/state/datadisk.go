@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/lazuli-k8s/lazuli/internal/azsim/arm"
 )
@@ -97,7 +96,7 @@ func (w *write) fillDataDisks() {
 	disks := slices.DeleteFunc(dataDisksOf(w.body), func(d dataDisk) bool { return d.detaching() && !held.has(d) })
 	for _, d := range disks {
 		d.entry.Default(doc{"caching": "None", "deleteOption": "Detach", "toBeDetached": false})
-		if disk := w.cloud.managedDisk(d); disk != nil {
+		if disk := w.cloud.managedDisk(d); disk != nil && !w.makes(d) {
 			d.entry.Default(doc{"name": disk.ID.Name()})
 			d.entry.Keep(disk.Accepted.Doc.Props(), "diskSizeGB")
 			d.entry.Obj("managedDisk")["storageAccountType"] = disk.Accepted.Doc.Str("sku", "name")
@@ -148,14 +147,5 @@ func (w *write) troubleWith(blob dataDisk) (code string) {
 func (c *Cloud) finishDetaching(machine *Resource) {
 	if slices.ContainsFunc(landedDisks(machine), dataDisk.detaching) {
 		c.amend(machine, func(d doc) { slices.DeleteFunc(dataDisksOf(d), dataDisk.detaching).storeIn(d) })
-	}
-}
-
-// deleteOwnedDisks deletes the disks that were set to go with a machine. The others are merely freed.
-func (c *Cloud) deleteOwnedDisks(machine *Resource) {
-	for _, d := range landedDisks(machine) {
-		if disk := c.managedDisk(d); disk != nil && strings.EqualFold(d.entry.Str("deleteOption"), "Delete") && len(c.holders(disk)) == 1 {
-			c.remove(disk)
-		}
 	}
 }

@@ -26,7 +26,7 @@ func (w *write) checkDataDisks() *arm.Error {
 		if err := w.checkAgainstHeld(d, held); err != nil {
 			return err
 		}
-		if d.ID != "" && !d.detaching() {
+		if d.ID != "" && !d.detaching() && !w.makes(d) {
 			if err := w.checkManaged(d, held); err != nil {
 				return err
 			}
@@ -59,6 +59,8 @@ func checkEntry(d dataDisk, earlier dataDisks) *arm.Error {
 		return badParameter("dataDisk.caching", "The caching of data disk '%s' must be None, ReadOnly or ReadWrite.", d.Name)
 	case d.entry.Has("detachOption") && (!oneOf(d.entry.Str("detachOption"), "ForceDetach") || !d.detaching() || d.URI != ""):
 		return badParameter("dataDisk.detachOption", "The detachOption of '%s' can only be ForceDetach, on a managed disk with toBeDetached set.", d.Name)
+	case oneOf(option, "Empty") && d.URI == "" && d.entry.Has("managedDisk"):
+		return checkNewDisk(d)
 	}
 	return nil
 }

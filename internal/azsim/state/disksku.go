@@ -33,7 +33,9 @@ var (
 	}
 )
 
-func skuOf(disk doc) diskSKU { return diskSKUs[strings.ToLower(disk.Str("sku", "name"))] }
+func skuOf(disk doc) diskSKU { return skuNamed(disk.Str("sku", "name")) }
+
+func skuNamed(name string) diskSKU { return diskSKUs[strings.ToLower(name)] }
 
 func (s diskSKU) tunable() bool { return s.iops[1] > 0 }
 

@@ -26,9 +26,12 @@ func (w *write) identify() *arm.Error {
 		name = w.old.Str("name")
 	}
 	w.body.Merge(doc{"id": w.id.String(), "name": name, "type": string(w.id.Type), "location": regionName(w.body.Str("location"))})
+	if !hasLocation(w.id.Type) {
+		w.body.Delete("location")
+	}
 	props := w.body.Ensure("properties")
 	stripDerived(w.kind, w.body)
-	if w.id.Type.Provider() == arm.Network {
+	if w.id.Type.IsNetworking() {
 		props.Keep(w.old.Props(), "resourceGuid")
 		if !props.Has("resourceGuid") {
 			props["resourceGuid"] = w.cloud.GUID()
@@ -80,14 +83,20 @@ func regionName(location string) string {
 
 // checkEnvelope validates what all resources share: location, zones, tags and names.
 func (w *write) checkEnvelope() *arm.Error {
-	if w.id.Type == arm.FileShares {
-		return nil // A share has none of them.
+	if !hasLocation(w.id.Type) {
+		return nil
 	}
 	location := w.body.Str("location")
+	if w.id.Type.IsDNS() {
+		if location != globalLocation {
+			return arm.Guessed("LocationNotAvailableForResourceType", "The provided location '%s' is not available for a DNS zone. It must be '%s'.", location, globalLocation)
+		}
+		return checkTags(w.body.Obj("tags"))
+	}
 	if w.old != nil && location != w.old.Str("location") {
 		return arm.Errorf(http.StatusConflict, "InvalidResourceLocation", "The resource '%s' already exists in location '%s'.", w.id, w.old.Str("location")).AtGateway()
 	}
-	if w.old != nil && !sameZones(w.body, w.old) {
+	if w.old != nil && !sameZones(w.body, w.old) && !w.addsZones() {
 		return zonesChanged(w.id.String())
 	}
 	return firstError(
@@ -95,6 +104,11 @@ func (w *write) checkEnvelope() *arm.Error {
 		func() *arm.Error { return checkTags(w.body.Obj("tags")) },
 		w.checkNames,
 	)
+}
+
+// addsZones reports whether a scale set keeps all its zones, which is all that it must.
+func (w *write) addsZones() bool {
+	return w.id.Type == arm.ScaleSets && !slices.ContainsFunc(w.old.Strs("zones"), func(zone string) bool { return !oneOf(zone, w.body.Strs("zones")...) })
 }
 
 func sameZones(a, b doc) bool {
@@ -148,7 +162,7 @@ func checkTags(tags doc) *arm.Error {
 }
 
 func (w *write) checkNames() *arm.Error {
-	if w.id.Type.Provider() != arm.Network {
+	if !w.id.Type.IsNetworking() {
 		return nil
 	}
 	all := []doc{w.body}

@@ -23,7 +23,7 @@ func instanceKind() kind {
 		},
 		removed: func(c *Cloud, instance *Resource) {
 			c.setRunning(instance, nil)
-			c.deleteOwnedDisks(instance)
+			c.deleteOwned(instance)
 			for _, nic := range c.NICsOf(instance) {
 				c.removeInstanceNIC(nic)
 			}
@@ -31,21 +31,21 @@ func instanceKind() kind {
 				c.setCapacity(set, len(c.Instances(set))-1)
 			}
 		},
-		derive: deriveInstanceView,
+		derive: deriveMachine,
 		claims: nodeClaims,
 	}
 }
 
 func fillInstance(w *write) *arm.Error {
 	props := w.body.Props()
-	w.body.Keep(w.old, "tags", "sku", "zones", "instanceId")
-	props.Keep(w.old.Props(), "vmId", "timeCreated", "instanceView", "osProfile", "hardwareProfile", "networkProfile", "latestModelApplied")
+	w.body.Keep(w.old, "tags", "sku", "zones", "instanceId", "identity")
+	props.Keep(w.old.Props(), "vmId", "timeCreated", "instanceView", "osProfile", "hardwareProfile", "networkProfile", "latestModelApplied", customDataField, outdatedField)
 	w.fillDataDisks()
 	network := instanceNetwork(w.body)
 	if !network.Equal(instanceNetwork(w.old)) {
 		fillTemplates(network)
 		props.Set("networkProfile", nicReferences(w.id, w.body))
-		props["latestModelApplied"] = network.Equal(templatesOf(modelNetwork(w.cloud.resources[arm.Root(w.existing.Key)].Accepted.Doc)))
+		props["latestModelApplied"] = !props.Bool(outdatedField) && network.Equal(templatesOf(modelNetwork(w.cloud.resources[arm.Root(w.existing.Key)].Accepted.Doc)))
 	}
 	return nil
 }

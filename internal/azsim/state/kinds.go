@@ -11,7 +11,8 @@ type etagStyle int
 const (
 	guidETags    etagStyle = iota // Network
 	countedETags                  // Compute
-	hexETags                      // file shares
+	hexETags                      // Storage
+	plainETags                    // DNS
 	noETags
 )
 
@@ -19,6 +20,8 @@ const (
 type kind struct {
 	etags    etagStyle
 	readOnly bool
+	// immediate means that every write is done, or undone, when it is answered, so there is no provisioning state.
+	immediate bool
 	// partial means that a PUT is merged into the resource and does not replace it.
 	partial bool
 	// children names the arrays of child resources under "properties".
@@ -68,6 +71,16 @@ func init() {
 		arm.Snapshots:                 snapshotKind(),
 		arm.StorageAccounts:           accountKind(),
 		arm.FileShares:                shareKind(),
+		arm.BlobContainers:            containerKind(),
+		arm.Blobs:                     {etags: hexETags, immediate: true},
+		arm.NATGateways:               natGatewayKind(),
+		arm.DNSZones:                  dnsZoneKind(),
+		arm.PrivateDNSZones:           dnsZoneKind(),
+		arm.DNSRecords:                recordKind("TTL", "ARecords"),
+		arm.PrivateDNSRecords:         recordKind("ttl", "aRecords"),
+		arm.Identities:                identityKind(),
+		arm.RoleDefinitions:           roleDefinitionKind(),
+		arm.RoleAssignments:           roleAssignmentKind(),
 		arm.ScaleSetNICs:              {readOnly: true, children: []string{"ipConfigurations"}, claims: privateClaims("ipConfigurations")},
 		arm.ScaleSetPublicIPs:         {readOnly: true, claims: publicIPClaims},
 	}
@@ -91,18 +104,9 @@ func childArray(t arm.Type) string {
 	return ""
 }
 
-func groupKind() kind {
-	return kind{
-		etags:  noETags,
-		answer: func(_ *write, change *Change) { change.Synchronous, change.NoOperation = true, true },
-		removed: func(c *Cloud, group *Resource) {
-			for key, r := range c.resources {
-				if strings.HasPrefix(key, group.Key+"/") {
-					c.remove(r)
-				}
-			}
-		},
-	}
+// hasLocation reports whether resources of type t have a location, tags and zones of their own.
+func hasLocation(t arm.Type) bool {
+	return t != arm.FileShares && (!kinds[t].immediate || t == arm.Identities)
 }
 
 // refuseIfUsed refuses to delete a resource that another refers to.

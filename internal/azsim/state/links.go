@@ -166,7 +166,7 @@ type reference struct {
 // target is spelled, and records those that leave the resource.
 func (w *write) tidyReferences() *arm.Error {
 	var malformed *arm.Error
-	network, own := w.id.Type.Provider() == arm.Network, w.id.String()
+	network, own := w.id.Type.IsNetworking(), w.id.String()
 	eachReference(w.id.Type, w.body, func(holder string, ref doc) {
 		text := ref.Str("id")
 		root := arm.Root(text)
@@ -195,20 +195,29 @@ func (w *write) tidyReferences() *arm.Error {
 // checkReferences refuses references to what is missing or in another region.
 func (w *write) checkReferences() *arm.Error {
 	for _, ref := range w.references {
-		if _, modelled := kinds[ref.id.Ancestor(1).Type]; !modelled || ref.id.Type == arm.Disks {
-			continue // Data disks have checks of their own, and an OS disk is no resource here.
+		if _, modelled := kinds[ref.id.Ancestor(1).Type]; !modelled || ref.id.Type.IsDisk() || !ref.id.Type.IsNetworking() && ref.id.Type.Provider() != arm.Compute {
+			continue // Disks have checks of their own, and a staged VM's OS disk is no resource.
 		}
 		target, _, err := w.cloud.find(ref.id)
 		if err != nil || target.Accepted.Doc.Str("location") != w.body.Str("location") {
 			return invalidReference(ref.id.String(), ref.holder)
 		}
-		if ref.id.Type == arm.PublicIPs {
+		if ref.id.Type == arm.PublicIPs || w.takesUpUnfinished(ref.id, target) {
 			if err := w.checkProvisioned(target); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// takesUpUnfinished reports whether a write begins to use something that is not there yet, or is on its way out.
+func (w *write) takesUpUnfinished(id arm.ID, target *Resource) bool {
+	if !slices.Contains([]arm.Type{arm.Subnets, arm.SecurityGroups, arm.RouteTables, arm.NATGateways, arm.NICs}, id.Type) ||
+		w.existing != nil && slices.ContainsFunc(w.existing.links, func(l link) bool { return l.to == id.Key() }) {
+		return false
+	}
+	return target.Landed == nil || target.State == Deleting || id.Type == arm.Subnets && named(target.Landed.Doc.Props().Objs("subnets"), id.Name()) == nil
 }
 
 func invalidReference(target, holder string) *arm.Error {

@@ -13,7 +13,7 @@ var dnsLabel = regexp.MustCompile(`^[a-z][a-z0-9-]{1,61}[a-z0-9]$`)
 
 func publicIPKind() kind {
 	return kind{
-		derived: map[string][]string{"": {"ipConfiguration"}},
+		derived: map[string][]string{"": {"ipConfiguration", "natGateway"}},
 		fill:    fillPublicIP,
 		check: func(w *write) *arm.Error {
 			return firstError(w.checkPublicIPSettings, w.checkPublicIPUpdate, w.checkBasicPublicIP, w.checkDNSLabel, w.checkPublicIPQuota, w.checkSourcePrefix)
@@ -30,7 +30,11 @@ func publicIPKind() kind {
 		},
 		derive: func(c *Cloud, r *Resource, out doc, _ Form) {
 			if users := c.Referrers(r.Key); len(users) > 0 {
-				out.Ensure("properties")["ipConfiguration"] = doc{"id": users[0].ID}
+				field := "ipConfiguration"
+				if users[0].Owner.ID.Type == arm.NATGateways {
+					field = "natGateway"
+				}
+				out.Ensure("properties")[field] = doc{"id": users[0].ID}
 			}
 		},
 		claims: publicIPClaims,

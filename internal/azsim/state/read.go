@@ -19,6 +19,8 @@ const (
 	Plain Form = iota
 	// Expanded adds a machine's instance view.
 	Expanded
+	// WithUserData adds a machine's or scale set's user data.
+	WithUserData
 	// StatusOnly is a machine's identity and instance view.
 	StatusOnly
 	// InstanceView is a machine's instance view alone.
@@ -32,8 +34,18 @@ const (
 )
 
 func notFound(id arm.ID) *arm.Error {
-	if id.Type == arm.FileShares {
+	switch id.Type {
+	case arm.FileShares:
 		return ShareNotFound()
+	case arm.BlobContainers:
+		return arm.Errorf(http.StatusNotFound, "ContainerNotFound", "The specified container does not exist.")
+	case arm.Blobs:
+		return arm.Errorf(http.StatusNotFound, "BlobNotFound", "The specified blob does not exist.")
+	case arm.RoleDefinitions:
+		return arm.Errorf(http.StatusNotFound, "RoleDefinitionDoesNotExist", "The specified role definition with ID '%s' does not exist.", id.Name())
+	case arm.RoleAssignments:
+		return arm.Guessed("RoleAssignmentNotFound", "The role assignment '%s' is not found.", id.Name()).WithStatus(http.StatusNotFound)
+	default:
 	}
 	if len(id.Names) > 1 {
 		err := arm.Errorf(http.StatusNotFound, "NotFound", "Resource %s not found.", id)
@@ -55,9 +67,11 @@ func parentNotFound(id arm.ID) *arm.Error {
 // checkAncestors refuses an ID whose type is unknown or whose group or parent is missing.
 func (c *Cloud) checkAncestors(id arm.ID) *arm.Error {
 	_, modelled := kinds[id.Type]
-	spansSet := id.IsList() && (id.Type == arm.AllScaleSetNICs || id.Type == arm.AllScaleSetPublicIPs)
+	spans := id.IsList() && (id.Type == arm.AllScaleSetNICs || id.Type == arm.AllScaleSetPublicIPs || id.Type == arm.AllResources)
 	switch {
-	case !modelled && !spansSet && !isInline(id.Type), id.Group == "" && len(id.Names) > 0:
+	case id.Type.IsRole():
+		return c.checkScope(id)
+	case !modelled && !spans && !isInline(id.Type), id.Group == "" && len(id.Names) > 0:
 		return arm.Errorf(http.StatusBadRequest, "InvalidResourceType", "The simulator does not model %s.", id).AtGateway()
 	case id.Type == arm.ResourceGroups || id.Group == "":
 		return nil
@@ -67,10 +81,15 @@ func (c *Cloud) checkAncestors(id arm.ID) *arm.Error {
 		return nil
 	case id.Type == arm.FileShares:
 		return c.CheckSharePath(id)
+	case id.Type.Provider() == arm.Storage:
+		return c.checkBlobPath(id)
 	}
 	root := c.resources[id.Ancestor(1).Key()]
 	if id.Type.Provider() == arm.Compute {
 		return c.checkInstancePath(id, root)
+	}
+	if root == nil && id.Type.IsDNS() {
+		return parentNotFound(id)
 	}
 	if root == nil {
 		return notFound(id.Ancestor(1))
@@ -99,6 +118,14 @@ func (c *Cloud) checkInstancePath(id arm.ID, set *Resource) *arm.Error {
 	return nil
 }
 
+// storedID is id, but for a role: at whatever scope it is written, it is the subscription's.
+func storedID(id arm.ID) arm.ID {
+	if id.Type == arm.RoleDefinitions {
+		id.Group, id.On = "", ""
+	}
+	return id
+}
+
 // find returns the resource that stores id and, for an inline child, the child.
 func (c *Cloud) find(id arm.ID) (*Resource, doc, *arm.Error) {
 	if err := c.checkAncestors(id); err != nil {
@@ -112,6 +139,10 @@ func (c *Cloud) find(id arm.ID) (*Resource, doc, *arm.Error) {
 		}
 	} else if r := c.resources[id.Key()]; r != nil {
 		return r, nil, nil
+	} else if id.Type == arm.RoleDefinitions {
+		if role := c.role(id.Subscription, id.Name()); role != nil {
+			return role, nil, nil
+		}
 	} else if id.Type == arm.ResourceGroups {
 		return nil, nil, groupNotFound(id)
 	}
@@ -136,6 +167,9 @@ type Query struct {
 	Form Form
 	// ScaleSet keeps only the VMs of this flexible scale set.
 	ScaleSet string
+	// Filter is for AllResources and groups, and Roles for roles and assignments.
+	Filter ResourceFilter
+	Roles  RoleFilter
 	// From is zero, or the Next of the page before.
 	From int
 	Size int
@@ -152,6 +186,9 @@ func (c *Cloud) List(id arm.ID, q Query) (Page, *arm.Error) {
 	if err := c.checkAncestors(id); err != nil {
 		return Page{}, err
 	}
+	if id.Type.IsRole() {
+		return c.listRoles(id, q.Roles), nil
+	}
 	var page Page
 	if isInline(id.Type) {
 		parent, _, err := c.find(id.Ancestor(len(id.Names)))
@@ -164,19 +201,22 @@ func (c *Cloud) List(id arm.ID, q Query) (Page, *arm.Error) {
 		q.Form = listed
 	}
 	list := c.lists[id.Key()]
-	if id.Group == "" {
+	render := func(r *Resource) []byte { return c.Render(r, q.Form) }
+	if id.Type == arm.AllResources {
+		list, render = c.tracked(id), func(r *Resource) []byte { return summary(r, q) }
+	} else if id.Group == "" {
 		list = c.OfType(id.Type)
 	}
 	for _, r := range list[position(list, q.From):] {
 		inSet := q.ScaleSet == "" || strings.EqualFold(r.Accepted.Doc.Props().Str("virtualMachineScaleSet", "id"), q.ScaleSet)
-		if !inSet || !strings.EqualFold(r.ID.Subscription, id.Subscription) {
+		if !inSet || !q.Filter.matches(r) || !strings.EqualFold(r.ID.Subscription, id.Subscription) {
 			continue
 		}
 		if len(page.Items) == q.Size {
 			page.Next = r.serial
 			break
 		}
-		page.Items = append(page.Items, c.Render(r, q.Form))
+		page.Items = append(page.Items, render(r))
 	}
 	return page, nil
 }
@@ -252,7 +292,7 @@ func (r *Resource) stamp(d doc) {
 	if r.etag != "" {
 		d["etag"] = r.etag
 	}
-	if r.ID.Type != arm.AvailabilitySets && r.ID.Type != arm.FileShares {
+	if r.ID.Type != arm.AvailabilitySets && r.ID.Type != arm.FileShares && !kinds[r.ID.Type].immediate {
 		d.Ensure("properties")["provisioningState"] = r.State
 	}
 }

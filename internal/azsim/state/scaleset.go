@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,11 +33,13 @@ func scaleSetKind() kind {
 			if isFlexible(set.Landed.Doc) {
 				return
 			}
-			if before != nil && !modelNetwork(before.Doc).Equal(modelNetwork(set.Landed.Doc)) {
-				c.rollOutModel(set)
+			if before != nil {
+				c.rollOutModel(set, before.Doc)
 			}
 			c.resize(set)
 		},
+		derive: func(_ *Cloud, _ *Resource, out doc, form Form) { hideData(out, profileOf(out), form) },
+		claims: func(content *Content) []claim { return principalClaims(content.Doc.Obj("identity")) },
 		removed: func(c *Cloud, set *Resource) {
 			for _, instance := range slices.Backward(slices.Clone(c.Instances(set))) {
 				c.remove(instance)
@@ -69,10 +72,15 @@ func fillScaleSet(w *write) *arm.Error {
 	}
 	if profile := props.Obj("virtualMachineProfile"); profile != nil {
 		profile.Keep(props, "timeCreated")
+		if sent := profileOf(w.Body).Obj("storageProfile"); w.Method == http.MethodPut && sent.Has("imageReference") {
+			profile.Ensure("storageProfile").Keep(sent, "imageReference")
+		}
+		w.fillCustomData(profile.Obj("osProfile"))
 		fillOSProfile(profile.Obj("osProfile"))
+		fillSpot(profile)
 		fillTemplates(modelNetwork(w.body))
 	}
-	return nil
+	return w.fillIdentity()
 }
 
 func fillTemplates(network doc) {
@@ -97,7 +105,7 @@ func checkScaleSet(w *write) *arm.Error {
 	case isFlexible(w.body) && network.Str("networkApiVersion") == "":
 		return invalidParameter("networkApiVersion", "The network profile of flexible scale set %s needs networkApiVersion.", w.id)
 	}
-	return w.checkTemplates(network)
+	return firstError(func() *arm.Error { return w.checkTemplates(network) }, w.checkModel)
 }
 
 func (w *write) checkTemplates(network doc) *arm.Error {
@@ -125,24 +133,6 @@ func (w *write) checkTemplates(network doc) *arm.Error {
 	return w.checkJoining(nics)
 }
 
-// rollOutModel passes a changed network model on, unless upgrades are manual.
-func (c *Cloud) rollOutModel(set *Resource) {
-	automatic := oneOf(set.Landed.Doc.Props().Str("upgradePolicy", "mode"), "Automatic", "Rolling")
-	model := templatesOf(modelNetwork(set.Landed.Doc))
-	for _, instance := range c.Instances(set) {
-		c.amend(instance, func(d doc) {
-			if automatic {
-				d.Ensure("properties").Set("networkProfileConfiguration", model)
-			}
-			d.Ensure("properties")["latestModelApplied"] = model.Equal(instanceNetwork(d))
-		})
-		if automatic {
-			c.renewETag(instance)
-			c.syncNICs(instance)
-		}
-	}
-}
-
 func templatesOf(network doc) doc {
 	templates := doc{}
 	templates.Keep(network, templatesField)
@@ -155,8 +145,12 @@ func (c *Cloud) resize(set *Resource) {
 		return
 	}
 	capacity := max(set.Landed.Doc.Int("sku", "capacity"), 0)
+	inZone := map[string]int{}
+	for _, instance := range c.Instances(set) {
+		inZone[strings.Join(instance.Accepted.Doc.Strs("zones"), "")]++
+	}
 	for range capacity - len(c.Instances(set)) {
-		c.addInstance(set)
+		c.addInstance(set, inZone)
 	}
 	for instances := c.Instances(set); len(instances) > capacity; instances = c.Instances(set) {
 		c.remove(instances[len(instances)-1])
@@ -171,7 +165,8 @@ func (c *Cloud) setCapacity(set *Resource, capacity int) {
 	}
 }
 
-func (c *Cloud) addInstance(set *Resource) {
+// addInstance counts the new instance in inZone.
+func (c *Cloud) addInstance(set *Resource, inZone map[string]int) {
 	number, model := set.nextInstance, set.Landed.Doc
 	set.nextInstance++
 	id := set.ID.Below(arm.ScaleSetVMs, strconv.Itoa(number))
@@ -191,12 +186,15 @@ func (c *Cloud) addInstance(set *Resource) {
 	}.Clone()
 	body.Keep(model, "tags")
 	props := body.Props()
+	props.Keep(model.Props(), customDataField)
+	props.Keep(profile, "userData")
 	props.Obj("storageProfile").Default(doc{"dataDisks": []doc{}})
 	props.Obj("osProfile").Delete("computerNamePrefix")
 	props.Obj("osProfile")["computerName"] = cmp.Or(profile.Str("osProfile", "computerNamePrefix"), set.ID.Name()) + c.hostSuffix(number)
 	faultDomain := number % max(model.Props().Int("platformFaultDomainCount"), 1)
-	if zones := model.Strs("zones"); len(zones) > 0 {
-		body.Set("zones", []string{zones[number%len(zones)]})
+	if len(model.Strs("zones")) > 0 {
+		body.Set("zones", []string{emptiestZone(model.Strs("zones"), inZone, number)})
+		inZone[body.Strs("zones")[0]]++
 		faultDomain = 0
 	}
 	c.boot(props, faultDomain)

@@ -70,6 +70,10 @@ type Assumptions struct {
 	DetachingDisksLeaveRoom bool `json:"detachingDisksLeaveRoom"`
 	// RegionalDisksFitZonalMachines lets a machine in a zone attach a locally redundant disk that has none.
 	RegionalDisksFitZonalMachines bool `json:"regionalDisksFitZonalMachines"`
+	// InstancesKeepTheirTags leaves an instance the tags of its creation when those of its scale set change.
+	InstancesKeepTheirTags bool `json:"instancesKeepTheirTags"`
+	// PrincipalTypeSkipsLookup takes a role assignment that names a principalType even if the principal is unknown.
+	PrincipalTypeSkipsLookup bool `json:"principalTypeSkipsLookup"`
 }
 
 // Limits are Azure's hard limits and quotas. A zero field takes the value in its comment.

@@ -95,7 +95,6 @@ func fillShare(w *write) *arm.Error {
 	if isPremium(account) {
 		tier = "Premium"
 	}
-	w.body.Delete("location")
 	props.Keep(w.old.Props(), "accessTierChangeTime", "lastModifiedTime")
 	props.Default(w.old.Props()) // A null changes nothing.
 	props.Default(doc{"shareQuota": most, "accessTier": tier, "enabledProtocols": "SMB"})

@@ -98,8 +98,9 @@ func (c *Cloud) Load(data []byte) error {
 		}
 	}
 	for i, id := range ids {
-		if group := id.ResourceGroup(); c.resources[group.Key()] == nil && id.Type != arm.FileShares {
-			c.store(group, doc{"id": group.String(), "name": id.Group, "type": string(arm.ResourceGroups), "location": bodies[i].Str("location")})
+		if group := id.ResourceGroup(); c.resources[group.Key()] == nil && hasLocation(id.Type) {
+			location := strings.Replace(bodies[i].Str("location"), globalLocation, Regions()[0].Name, 1)
+			c.store(group, doc{"id": group.String(), "name": id.Group, "type": string(arm.ResourceGroups), "location": location})
 		}
 		c.store(id, bodies[i])
 	}
@@ -112,8 +113,11 @@ func (c *Cloud) Load(data []byte) error {
 }
 
 func parentName(id arm.ID) string {
-	if id.Type == arm.FileShares {
+	switch {
+	case id.Type.Provider() == arm.Storage:
 		return "storage account"
+	case id.Type.IsDNS():
+		return "zone"
 	}
 	return "scale set"
 }
@@ -128,12 +132,12 @@ func readEntry(entry []byte) (arm.ID, doc, error) {
 		return id, nil, err
 	}
 	k, modelled := kinds[id.Type]
-	if !modelled || id.IsList() || id.Group == "" {
+	if !modelled || id.IsList() || id.Group == "" && !id.Type.IsRole() {
 		return id, nil, fmt.Errorf("the simulator does not store %s on its own; put a child inside its parent, and remove other types", id)
 	}
 	if location := body.Str("location"); location != "" {
 		body["location"] = regionName(location)
-	} else if id.Type != arm.FileShares {
+	} else if hasLocation(id.Type) {
 		return id, nil, errors.New(id.String() + ` has no "location"`)
 	}
 	body.Default(doc{"name": id.Name(), "type": string(id.Type)})
@@ -148,13 +152,13 @@ func readEntry(entry []byte) (arm.ID, doc, error) {
 }
 
 // Dump returns every resource as a JSON array in order of ID. A group appears
-// only if it is empty, since Load infers the others.
+// only if it is empty or has tags, since Load infers the others.
 func (c *Cloud) Dump() ([]byte, error) {
 	keys := slices.Sorted(maps.Keys(c.resources))
 	var items [][]byte
 	for _, key := range keys {
 		r := c.resources[key]
-		if r.ID.Type == arm.ResourceGroups {
+		if r.ID.Type == arm.ResourceGroups && len(r.Accepted.Doc.Obj("tags")) == 0 {
 			if at, _ := slices.BinarySearch(keys, key+"/"); at < len(keys) && strings.HasPrefix(keys[at], key+"/") {
 				continue
 			}

@@ -26,8 +26,8 @@ func vmKind() kind {
 			change.NoOperation = change.Unchanged || change.Verb == Update && w.cloud.Assume.VMUpdatesNameNoOperation
 		},
 		landed:  func(c *Cloud, vm *Resource, _ *Content) { c.finishDetaching(vm) },
-		removed: (*Cloud).deleteOwnedDisks,
-		derive:  deriveInstanceView,
+		removed: (*Cloud).deleteOwned,
+		derive:  deriveMachine,
 		claims:  nodeClaims,
 	}
 }
@@ -46,25 +46,29 @@ func availabilitySetKind() kind {
 
 func fillVM(w *write) *arm.Error {
 	props := w.body.Props()
-	if oneOf(w.body.Str("identity", "type"), "None") {
-		w.body.Delete("identity")
+	if w.old != nil {
+		props.Keep(w.old.Props(), "vmId", "timeCreated", "instanceView")
+	} else {
+		w.cloud.boot(props, w.faultDomain())
 	}
+	w.fillCustomData(props.Obj("osProfile"))
 	fillOSProfile(props.Obj("osProfile"))
+	fillSpot(props)
+	w.fillOwnedDisks()
 	w.fillDataDisks()
 	props.Ensure("storageProfile").Default(doc{"dataDisks": []doc{}})
 	if disk := props.Obj("storageProfile", "osDisk"); disk != nil {
 		disk.Default(doc{"deleteOption": "Detach"})
 	}
-	if w.old != nil {
-		props.Keep(w.old.Props(), "vmId", "timeCreated", "instanceView")
-		return nil
-	}
-	faultDomain := 0
+	return w.fillIdentity()
+}
+
+func (w *write) faultDomain() int {
+	props := w.body.Props()
 	if set := cmp.Or(view.Ref(props, "availabilitySet"), view.Ref(props, "virtualMachineScaleSet")); set != "" && len(w.body.Strs("zones")) == 0 {
-		faultDomain = len(w.cloud.referrers[set]) % faultDomains
+		return len(w.cloud.referrers[set]) % faultDomains
 	}
-	w.cloud.boot(props, faultDomain)
-	return nil
+	return 0
 }
 
 func fillOSProfile(profile doc) {
@@ -109,12 +113,33 @@ func checkVM(w *write) *arm.Error {
 			}
 		}
 	}
-	return w.checkDataDisks()
+	if len(w.body.Strs("zones")) > 1 {
+		return badParameter("zones", "Virtual machine %s can be in one zone at most.", w.id)
+	}
+	return firstError(func() *arm.Error { return w.checkProfile(props, w.Body.Props()) }, w.checkVMUpdate, w.checkOwnedDisks, w.checkDataDisks)
 }
 
-func deriveInstanceView(_ *Cloud, r *Resource, out doc, form Form) {
+func (w *write) checkVMUpdate() *arm.Error {
+	if w.old == nil || w.Outsider {
+		return nil
+	}
+	was, now := w.old.Props(), w.body.Props()
+	if was.Str(customDataField) != now.Str(customDataField) {
+		return unchangeable("osProfile.customData")
+	}
+	return cmp.Or(checkPriorityStays(was, now), checkFixed(was, now,
+		"osProfile.computerName", "osProfile.adminUsername", "osProfile.linuxConfiguration.ssh.publicKeys", "storageProfile.imageReference",
+		"storageProfile.osDisk.name", "storageProfile.osDisk.createOption", "storageProfile.osDisk.diskSizeGB",
+		"storageProfile.osDisk.managedDisk.storageAccountType", "availabilitySet.id"))
+}
+
+func deriveMachine(_ *Cloud, r *Resource, out doc, form Form) {
+	hideData(out, out.Props(), form)
+	if r.State == Creating && form != Dumped && form != Exact {
+		osDiskOf(out).Obj("managedDisk").Delete("id")
+	}
 	switch props := out.Ensure("properties"); form {
-	case Plain:
+	case Plain, WithUserData:
 		props.Delete("instanceView")
 	case Dumped:
 	default:
@@ -134,9 +159,7 @@ func (w *write) checkComputeBusy() *arm.Error {
 	case w.Method == http.MethodDelete:
 		return nil
 	case r.ID.Type == arm.ScaleSetVMs && (r.State == Deleting || set.State == Deleting):
-		err := arm.Errorf(http.StatusBadRequest, "InstanceIdsListInstanceIdNotActiveVM", "The provided instanceId %s is not an active Virtual Machine Scale Set VM instanceId.", r.ID.Name())
-		err.Target = "instanceIds"
-		return err
+		return notActive(r.ID.Name())
 	case r.State == Deleting:
 		return arm.Errorf(http.StatusConflict, "OperationNotAllowed", "Operation is not allowed on %s since it is marked for deletion.", r.ID)
 	case r.ID.Type == arm.ScaleSetVMs && set.instanceWrites >= c.limits.InstanceWrites:
@@ -152,7 +175,9 @@ func (w *write) checkComputeBusy() *arm.Error {
 
 const nodeScope = "node"
 
-func nodeClaims(content *Content) []claim { return []claim{{nodeScope, NodeName(content.Doc)}} }
+func nodeClaims(content *Content) []claim {
+	return append(principalClaims(content.Doc.Obj("identity")), claim{nodeScope, NodeName(content.Doc)})
+}
 
 // NodeName returns the name under which a machine's kubelet registers.
 func NodeName(machine doc) string {

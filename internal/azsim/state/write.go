@@ -10,7 +10,8 @@ import (
 	"github.com/lazuli-k8s/lazuli/internal/azsim/arm"
 )
 
-// Request is a PUT, PATCH or DELETE, or the POST that migrates a load balancer's pools.
+// Request is a PUT, PATCH or DELETE, or the POST that migrates a load balancer's
+// pools or deletes a scale set's instances.
 type Request struct {
 	Method      string
 	ID          arm.ID
@@ -35,6 +36,8 @@ const (
 	Update  Verb = "update"
 	Delete  Verb = "delete"
 	Migrate Verb = "migrate"
+	// DeleteInstances is the delete action of a scale set.
+	DeleteInstances Verb = "delete instances"
 )
 
 // Change is an accepted write. It runs until it is passed to Land or Fail.
@@ -57,7 +60,8 @@ type Change struct {
 	// Failure is the error that a client's write is bound to end with, if any.
 	Failure *arm.Error
 
-	resource *Resource // nil when there was nothing to delete
+	resource  *Resource   // nil when there was nothing to delete
+	instances []*Resource // of DeleteInstances
 }
 
 // Missing reports whether a delete found nothing.
@@ -75,6 +79,7 @@ type write struct {
 	body       doc
 	content    *Content
 	references []reference
+	newDisks   []doc // the entries of a VM for which disks are to be made
 }
 
 func (w *write) toChild() bool { return len(w.ID.Names) > len(w.id.Names) }
@@ -85,12 +90,17 @@ func (c *Cloud) Accept(req Request) (*Change, *arm.Error) {
 	if err != nil {
 		return nil, err
 	}
+	if req.Method == http.MethodPost && req.ID.Type == arm.ScaleSets {
+		return w.acceptInstanceDeletes()
+	}
 	if req.Method == http.MethodPost {
 		return w.acceptMigration()
 	}
 	exists := w.existing != nil && (!w.toChild() || named(w.old.Props().Objs(childArray(req.ID.Type)), req.ID.Name()) != nil)
 	change := &Change{ID: req.ID, Verb: Update}
 	switch {
+	case !exists && req.Method != http.MethodPut && req.ID.Type == arm.ResourceGroups && !req.Outsider:
+		return nil, groupNotFound(req.ID)
 	case req.Method == http.MethodDelete && !exists:
 		return &Change{ID: req.ID, Verb: Delete}, nil
 	case req.Method == http.MethodDelete:
@@ -100,7 +110,7 @@ func (c *Cloud) Accept(req Request) (*Change, *arm.Error) {
 	case !exists:
 		change.Verb = Create
 	}
-	if err := firstError(func() *arm.Error { return w.checkPreconditions(exists) }, w.checkBusy); err != nil {
+	if err := firstError(w.checkGroupStays, func() *arm.Error { return w.checkPreconditions(exists) }, w.checkBusy); err != nil {
 		return nil, err
 	}
 	if change.Verb == Delete && !w.toChild() {
@@ -119,12 +129,12 @@ func (c *Cloud) newWrite(req Request) (*write, *arm.Error) {
 	if err := c.checkAncestors(req.ID); err != nil {
 		return nil, err
 	}
-	w := &write{Request: req, cloud: c, id: req.ID}
+	w := &write{Request: req, cloud: c, id: storedID(req.ID)}
 	if isInline(req.ID.Type) {
 		w.id = req.ID.Ancestor(len(req.ID.Names) - 1)
 	}
 	w.kind = kinds[w.id.Type]
-	writableChild := slices.Contains([]arm.Type{arm.BackendPools, arm.SecurityRules, arm.Routes, arm.Subnets}, req.ID.Type) ||
+	writableChild := slices.Contains([]arm.Type{arm.BackendPools, arm.SecurityRules, arm.Routes, arm.Subnets, arm.NATRules}, req.ID.Type) ||
 		req.ID.Type == arm.EndpointConnections && req.Method == http.MethodDelete
 	if req.ID.IsList() || w.kind.readOnly || w.toChild() && (!writableChild || req.Method == http.MethodPatch) {
 		return nil, arm.Errorf(http.StatusMethodNotAllowed, "MethodNotAllowed", "The simulator does not take %s on %s.", req.Method, req.ID)
@@ -142,7 +152,7 @@ func (w *write) checkPreconditions(exists bool) *arm.Error {
 	if w.cloud.Assume.BodyETagProtects && exists {
 		match = cmp.Or(match, w.Body.Str("etag"))
 	}
-	lax := w.id.Type.Provider() == arm.Network && w.cloud.Assume.NetworkChecksOnlyStaleETags
+	lax := w.id.Type.IsNetworking() && w.cloud.Assume.NetworkChecksOnlyStaleETags
 	failed := func(format string, args ...any) *arm.Error {
 		return arm.Errorf(http.StatusPreconditionFailed, "PreconditionFailed", format, args...)
 	}
@@ -155,7 +165,7 @@ func (w *write) checkPreconditions(exists bool) *arm.Error {
 		return failed("Resource %s does not exist, and If-Match is set.", w.ID)
 	case match == "" || match == "*" || match == w.existing.etag:
 		return nil
-	case w.kind.etags == countedETags:
+	case w.kind.etags != guidETags:
 		return failed("Etag provided in if-match header %s does not match etag %s of resource.", match, w.existing.etag)
 	}
 	return failed("Precondition failed.").WithDetail("PreconditionFailedEtagMismatch",
@@ -166,13 +176,13 @@ func (w *write) checkPreconditions(exists bool) *arm.Error {
 // newer one wins.
 func (w *write) checkBusy() *arm.Error {
 	r := w.existing
-	if r == nil || w.Outsider {
+	if r == nil || w.Outsider || w.kind.immediate {
 		return nil
 	}
 	if r.ID.Type.Provider() == arm.Storage {
 		return w.checkStorageBusy()
 	}
-	if r.ID.Type.Provider() != arm.Network {
+	if !r.ID.Type.IsNetworking() {
 		return w.checkComputeBusy()
 	}
 	if r.running == nil && r.State != Deleting {
@@ -201,8 +211,14 @@ func (w *write) acceptDelete(change *Change) *arm.Error {
 			return err
 		}
 	}
-	if w.id.Type.Provider() == arm.Storage {
+	if w.id.Type.Provider() == arm.Storage || w.kind.immediate {
 		change.Synchronous, change.NoOperation = true, true
+	}
+	if w.id.Type.IsRole() {
+		change.Receipt = w.cloud.Render(w.existing, Plain)
+	}
+	if w.id.Type == arm.ResourceGroups {
+		change.Failure = w.cloud.groupDeletionBlocked(w.existing)
 	}
 	w.start(change, w.existing, Deleting)
 	w.cloud.renewETag(w.existing)
@@ -215,24 +231,30 @@ func (w *write) acceptBody(change *Change) *arm.Error {
 	}
 	r := w.existing
 	change.Unchanged = r != nil && r.State == Succeeded && w.body.Equal(w.old)
-	if w.id.Type.Provider() == arm.Network {
+	if w.id.Type.IsNetworking() {
 		change.NoOperation = w.Method == http.MethodPatch
 		change.Synchronous = change.Unchanged || change.NoOperation
+	}
+	if w.kind.immediate {
+		change.Synchronous, change.NoOperation = true, true
 	}
 	if w.kind.answer != nil && change.Verb != Delete {
 		w.kind.answer(w, change)
 	}
 	state := Updating
 	if r == nil {
-		r = w.cloud.insert(w.id)
+		if r = w.cloud.insert(w.id); !w.Outsider {
+			r.created = w.cloud.now()
+		}
 		if w.id.Type.Provider() == arm.Compute && !w.id.Type.IsDisk() || w.id.Type == arm.StorageAccounts {
 			state = Creating
 		}
 	}
+	w.makeOwnedDisks()
 	if !change.Unchanged {
 		w.cloud.setContent(r, w.content, r.Landed)
 	}
-	if !change.Unchanged || w.id.Type == arm.VMs {
+	if !change.Unchanged || w.id.Type == arm.VMs || w.id.Type == arm.Blobs {
 		w.cloud.renewETag(r)
 	}
 	w.start(change, r, state)
@@ -244,7 +266,7 @@ func (w *write) start(change *Change, r *Resource, state string) {
 	if w.Outsider && r.running != nil && state != Deleting {
 		return
 	}
-	if r.ID.Type.Provider() != arm.Storage {
+	if r.ID.Type.Provider() != arm.Storage && !w.kind.immediate {
 		change.Supersedes = r.running
 	}
 	w.cloud.setRunning(r, change)
@@ -299,7 +321,7 @@ func (w *write) assemble() *arm.Error {
 		w.replaceChild()
 		return nil
 	}
-	if w.Method == http.MethodPut && len(w.id.Names) < 2 && w.Body.Str("location") == "" {
+	if w.Method == http.MethodPut && len(w.id.Names) < 2 && hasLocation(w.id.Type) && w.Body.Str("location") == "" {
 		return arm.Errorf(http.StatusBadRequest, "LocationRequired", "The location property is required for this definition.").AtGateway()
 	}
 	switch {
@@ -343,6 +365,12 @@ func (c *Cloud) Land(change *Change) {
 	if r == nil || r.Accepted == nil {
 		return
 	}
+	if change.Verb == DeleteInstances {
+		for _, instance := range change.instances {
+			c.remove(instance)
+		}
+		return
+	}
 	if change.Verb == Delete && change.ID.Type == r.ID.Type {
 		c.setRunning(r, nil)
 		c.remove(r)
@@ -363,19 +391,22 @@ func (c *Cloud) Land(change *Change) {
 	if landed := kinds[r.ID.Type].landed; landed != nil {
 		landed(c, r, before)
 	}
-	if r.ID.Type.Provider() == arm.Network || r.ID.Type == arm.VMs && change.Verb == Create {
+	if r.ID.Type.IsNetworking() || r.ID.Type == arm.VMs && change.Verb == Create {
 		c.renewETag(r)
 	}
 }
 
 // Fail ends a write without effect on traffic, leaving the resource Failed.
 func (c *Cloud) Fail(change *Change) {
+	for _, instance := range change.instances {
+		instance.setState(Failed)
+	}
 	r := change.resource
 	if r == nil || r.Accepted == nil || r.running != change {
 		return
 	}
 	c.setRunning(r, nil)
-	if r.ID.Type.Provider() == arm.Storage && change.Synchronous {
+	if r.ID.Type.Provider() == arm.Storage && change.Synchronous || kinds[r.ID.Type].immediate || r.ID.Type == arm.ResourceGroups {
 		c.undo(r)
 		return
 	}
