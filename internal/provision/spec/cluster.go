@@ -10,6 +10,7 @@ import (
 )
 
 //go:generate go tool -modfile=../../../hack/tools/controller-gen/go.mod controller-gen object paths=.
+//go:generate go test -run TestReferenceIsCurrent -update
 
 // The API group and version of both kinds.
 const (

@@ -30,7 +30,7 @@ func (c *Cluster) Default() {
 	fillDuration(&s.Validation.Timeout, 15*time.Minute)
 	fillDuration(&s.Validation.PollInterval, 2*time.Second)
 	fill(&s.Validation.Count, 2)
-	s.Network.setDefaults(s.CloudProvider != nil)
+	s.Network.setDefaults(s.CloudProvider != nil || s.Azure != nil)
 	s.RollingUpdate.setDefaults()
 	s.Node.setSwitches()
 	for i := range s.Assets.Overrides {
@@ -52,14 +52,14 @@ func (c *Cluster) Default() {
 	}
 }
 
-func (n *Network) setDefaults(hasCloudProvider bool) {
+func (n *Network) setDefaults(inCloud bool) {
 	fill(&n.PodCIDR, "10.244.0.0/16")
 	fill(&n.NodePrefixLength, 24)
 	fill(&n.ServiceCIDR, "10.96.0.0/12")
 	fill(&n.DNSDomain, "cluster.local")
 	switch {
 	case n.Manifest != nil:
-	case hasCloudProvider:
+	case inCloud:
 		fill(&n.Routes, RoutesCloud)
 	default:
 		fill(&n.Routes, RoutesStatic)
@@ -83,6 +83,7 @@ func (s *SSH) setDefaults() {
 	fill(&s.Parallel, 10)
 	fillDuration(&s.StepTimeout, 15*time.Minute)
 	for i := range s.Bastions {
+		s.Bastions[i].HostKey = strings.TrimSpace(s.Bastions[i].HostKey)
 		fill(&s.Bastions[i].Port, defaultSSHPort)
 		fill(&s.Bastions[i].User, s.User)
 	}
@@ -111,6 +112,7 @@ func (a *Azure) setDefaults(cluster string) {
 func (g *Group) setDefaults(s *ClusterSpec) {
 	for i := range g.Hosts {
 		host := &g.Hosts[i]
+		host.HostKey = strings.TrimSpace(host.HostKey)
 		fill(&host.SSHAddress, host.Address)
 		fill(&host.Port, s.SSH.Port)
 		fill(&host.User, s.SSH.User)
@@ -132,6 +134,16 @@ func (g *Group) setDefaults(s *ClusterSpec) {
 	fill(&m.Image, "Canonical:ubuntu-24_04-lts:server:latest")
 	if subnets := s.Azure.Network.Subnets; len(subnets) > 0 {
 		fill(&m.Subnet, subnets[0].Name)
+	}
+	// Azure ignores letter case in these.
+	for _, subnet := range s.Azure.Network.Subnets {
+		if strings.EqualFold(m.Subnet, subnet.Name) {
+			m.Subnet = subnet.Name
+		}
+	}
+	m.RootDisk.Type = spelling(m.RootDisk.Type, rootDiskTypes)
+	for i := range m.DataDisks {
+		m.DataDisks[i].Type = spelling(m.DataDisks[i].Type, dataDiskTypes)
 	}
 }
 

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -88,6 +89,16 @@ func (p fieldPath) index(i int) fieldPath { return p + "[" + fieldPath(strconv.I
 func (p fieldPath) item(list string, i int) fieldPath { return p.child(list).index(i) }
 
 func (p fieldPath) key(key string) fieldPath { return p + "[" + fieldPath(quoted(key)) + "]" }
+
+// unknown is the place of a key that the user made up.
+func (p fieldPath) unknown(key string) fieldPath {
+	if plainKey.MatchString(key) {
+		return p.child(key)
+	}
+	return p.key(key)
+}
+
+var plainKey = regexp.MustCompile(`^[\w-]{1,80}$`)
 
 // parent is empty at the top.
 func (p fieldPath) parent() fieldPath { return p[:max(0, strings.LastIndexAny(string(p), ".["))] }

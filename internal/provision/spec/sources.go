@@ -1,6 +1,10 @@
 package spec
 
-import "iter"
+import (
+	"iter"
+	"regexp"
+	"strings"
+)
 
 // hidden stands for inline text in a Redacted cluster. Validate refuses it, so that it never replaces the real text.
 const hidden = "(hidden by lazuli)"
@@ -42,7 +46,30 @@ func (c *Cluster) Redacted() *Cluster {
 			use.source.Inline = hidden
 		}
 	}
+	for i := range c.Spec.Assets.Overrides {
+		hideQuery(&c.Spec.Assets.Overrides[i].URL)
+	}
+	for i := range c.Spec.Images.Archives {
+		hideQuery(&c.Spec.Images.Archives[i].URL)
+	}
+	if tofu := c.Spec.OpenTofu; tofu != nil {
+		tofu.Module = moduleSecret.ReplaceAllString(tofu.Module, "${1}"+hidden)
+		tofu.Module = moduleLogin.ReplaceAllString(tofu.Module, "${1}"+hidden+"@")
+	}
 	return c
+}
+
+// A module's address may hold a login, or a key in its query.
+var (
+	moduleLogin  = regexp.MustCompile(`(https?://)[^/]*@`)
+	moduleSecret = regexp.MustCompile(`(?i)([?&]\w*(?:key|secret|token|sig)\w*=)[^&]*`)
+)
+
+// hideQuery is for the signature that lets a URL into a storage account.
+func hideQuery(url *string) {
+	if base, _, found := strings.Cut(*url, "?"); found {
+		*url = base + "?" + hidden
+	}
 }
 
 // sourceUse is a Source, and what its field expects of it.

@@ -24,6 +24,25 @@ const (
 // folder keeps NAME.json for each cluster. Its locks are the operating system's, so they end with their process.
 type folder string
 
+func openFolder(path string) (*Store, error) {
+	if strings.Contains(path, "AccountKey=") || strings.Contains(path, "SharedAccessSignature=") {
+		return nil, fmt.Errorf("the state's location is a connection string; give the container's URL, and its key in %s", keyVariable)
+	}
+	// A shell leaves the tilde in --state=~/clusters.
+	if rest, inHome := strings.CutPrefix(filepath.ToSlash(path), "~/"); inHome {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return nil, fmt.Errorf("finding %s: %w", path, err)
+		}
+		path = filepath.Join(home, rest)
+	}
+	dir, err := filepath.Abs(path)
+	if err != nil {
+		return nil, fmt.Errorf("finding %s: %w", path, err)
+	}
+	return &Store{dir, folder(dir)}, nil
+}
+
 func (f folder) read(_ context.Context, name string) ([]byte, error) {
 	file, err := os.Open(filepath.Join(string(f), name+recordSuffix))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -103,10 +122,9 @@ func (c *folderClaim) write(ctx context.Context, data []byte) error {
 	if err != nil {
 		return err
 	}
-	if !bytes.Equal(current, c.data) {
-		err := fmt.Errorf("%w: something else changed the file; run the command again", ErrLockLost)
-		c.lost(err)
-		return err
+	if !bytes.Equal(current, c.data) || !c.stillLocked() {
+		c.lost(errChanged)
+		return errChanged
 	}
 	path := filepath.Join(string(c.folder), c.name+recordSuffix)
 	if data == nil {
@@ -121,7 +139,17 @@ func (c *folderClaim) write(ctx context.Context, data []byte) error {
 	return syncDir(string(c.folder))
 }
 
+// stillLocked is false if someone removed the lock's file, after which another process can lock a new one.
+func (c *folderClaim) stillLocked() bool {
+	held, heldErr := c.lock.Stat()
+	named, namedErr := os.Stat(c.lock.Path())
+	return heldErr == nil && namedErr == nil && os.SameFile(held, named)
+}
+
 func (c *folderClaim) release() error {
+	if !c.stillLocked() {
+		return c.lock.Unlock()
+	}
 	return errors.Join(removeIfThere(c.sidecar(".draft")), removeIfThere(c.sidecar(".holder")), c.lock.Unlock())
 }
 

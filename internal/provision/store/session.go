@@ -67,7 +67,7 @@ func (s *Session) record() *Record {
 }
 
 // Update lets change edit a copy of the Record, and saves it if it differs. After an error the Record is as before.
-// change must not call the Session.
+// A write is finished even if ctx has ended. change must not call the Session.
 func (s *Session) Update(ctx context.Context, change func(*Record)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,8 @@ var (
 	ErrNotFound = errors.New("no such cluster")
 	ErrLockLost = errors.New("the lock was lost")
 )
+
+var errChanged = fmt.Errorf("%w: something else changed the record; run the command again", ErrLockLost)
 
 // Options is how a store is reached. The zero value suits the command line.
 type Options struct {
@@ -70,9 +73,22 @@ func Open(_ context.Context, location string, options Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	_ = options
-	dir, err := filepath.Abs(location)
-	return &Store{dir, folder(dir)}, err
+	remote := leased{term: cmp.Or(options.Lease, defaultLease), waiting: options.Waiting}
+	scheme, path, isURL := strings.Cut(location, "://")
+	switch scheme = strings.ToLower(scheme); {
+	case !isURL:
+		return openFolder(location)
+	case scheme == "https" || scheme == "http":
+		location, remote.shelf, err = openBlobs(location, options)
+	case scheme == "secret":
+		remote.shelf, err = openSecret(path, options.Kubernetes)
+	default:
+		err = fmt.Errorf("state cannot be kept at %.20q; give a folder, the https:// URL of a blob container, or secret://NAMESPACE/NAME", scheme+"://")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Store{location, remote}, nil
 }
 
 func orDefault(location string) (string, error) {
