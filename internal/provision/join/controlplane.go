@@ -28,10 +28,6 @@ const (
 	serveUnitName = "lazuli-joins.service"
 	serveUnitFile = "/etc/systemd/system/" + serveUnitName
 
-	// foundingFile says that this machine set out to start the cluster, and etcdManifest that it got as far as doing so.
-	foundingFile = "/etc/lazuli/founding"
-	etcdManifest = "/etc/kubernetes/manifests/etcd.yaml"
-
 	// A load balancer with no healthy backend drops packets, so silence is the usual answer before there is a cluster.
 	probes       = 3
 	probeTimeout = 2 * time.Second
@@ -70,10 +66,13 @@ func (m *machine) upControlPlane(ctx context.Context) error {
 		Cluster: bundle.Cluster, Group: group, Name: nodeName(instance), Address: privateAddress(instance),
 		APIAddresses: []string{bundle.APIAddress}, CloudConfig: machines.CloudConfig,
 	}}
-	if !m.options.Warm {
-		if request.Found, err = m.decideFounding(ctx, &bundle.Bundle, instance.Compute.Name); err != nil {
+	// Once kubeadm has begun, bootstrap holds to what was decided then.
+	if !m.options.Warm && strings.EqualFold(bundle.Founder, instance.Compute.Name) {
+		answers, err := m.clusterAnswers(ctx, &bundle.Bundle)
+		if err != nil {
 			return err
 		}
+		request.Found = !answers
 	}
 	return m.bootstrap(ctx, m.host, request, m.optionsFor(bundle.Cluster))
 }
@@ -98,29 +97,7 @@ func metadataGuard(endpoint string) (spec.Hook, error) {
 	}, nil
 }
 
-// decideFounding never starts a second cluster beside one that answers. A founder that was cut short stays the
-// founder, though others may have joined it since, and the bundle may have ceased to name it.
-func (m *machine) decideFounding(ctx context.Context, bundle *Bundle, vm string) (bool, error) {
-	meant, errMeant := m.has(ctx, foundingFile)
-	begun, errBegun := m.has(ctx, etcdManifest)
-	if err := errors.Join(errMeant, errBegun); err != nil || begun {
-		return meant, err
-	}
-	if !strings.EqualFold(bundle.Founder, vm) {
-		return false, m.forget(ctx, foundingFile)
-	}
-	if answers, err := m.clusterAnswers(ctx, bundle); err != nil {
-		return false, err
-	} else if answers {
-		m.options.Log.Step(m.boot.Group, "the cluster answers at %s, so %s joins it and starts no other", bundle.APIAddress, vm)
-		return false, m.forget(ctx, foundingFile)
-	}
-	if !m.joins() {
-		return true, nil
-	}
-	return true, host.WriteFile(ctx, m.host, foundingFile, nil, 0o644)
-}
-
+// clusterAnswers keeps a founder that was made anew from starting a second cluster beside the first.
 func (m *machine) clusterAnswers(ctx context.Context, bundle *Bundle) (bool, error) {
 	settings, err := trusting(m.boot.Authority, bundle.Cluster.InternalAPIName())
 	if err != nil {
@@ -132,6 +109,7 @@ func (m *machine) clusterAnswers(ctx context.Context, bundle *Bundle) (bool, err
 		if _, foreign := errors.AsType[*tls.CertificateVerificationError](err); foreign {
 			return false, fmt.Errorf("a server answers at %s with a certificate that is not valid for this cluster, so no cluster is started; delete the machines that are behind that address: %w", address, err)
 		} else if err == nil {
+			m.options.Log.Step(m.boot.Group, "the cluster answers at %s, so no other is started", address)
 			return true, nil
 		}
 	}

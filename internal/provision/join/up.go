@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"errors"
-	"io/fs"
 
 	"github.com/lazuli-k8s/lazuli/internal/provision/asset"
 	"github.com/lazuli-k8s/lazuli/internal/provision/bootstrap"
@@ -63,13 +62,12 @@ func (m *machine) up(ctx context.Context) error {
 		return err
 	case m.boot.Role == spec.RoleControlPlane:
 		return m.installService(ctx)
+	case m.options.DryRun:
+		return nil
 	default:
-		return m.forget(ctx, ticketFile)
+		return host.Run(ctx, m.host, "rm", "-f", "--", ticketFile)
 	}
 }
-
-// joins is false in a dry run, and while an image is warmed, which must hold nothing of one machine's join.
-func (m *machine) joins() bool { return !m.options.DryRun && !m.options.Warm }
 
 // upMember is for workers and bastions.
 func (m *machine) upMember(ctx context.Context) error {
@@ -111,7 +109,8 @@ func (m *machine) obtainTicket(ctx context.Context) (*ticket, error) {
 		return nil, err
 	case held == nil || held.Grant == nil || held.Grant.Settings == nil || held.Grant.Settings.Spec.Azure == nil || len(held.Grant.Settings.Spec.InstanceGroups) != 1:
 		return nil, errors.New("the join service's answer holds no settings that this lazuli can read")
-	case !m.joins():
+	case m.options.DryRun || m.options.Warm:
+		// A warmed disk may become an image, which must hold no machine's key.
 		return held, nil
 	}
 	content, err := json.Marshal(held) //nolint:gosec // Only root reads the file.
@@ -125,7 +124,7 @@ func (m *machine) obtainTicket(ctx context.Context) (*ticket, error) {
 func (m *machine) optionsFor(c *spec.Cluster) node.Options {
 	options := m.options
 	if c.Spec.Proxy != nil {
-		options.Assets = asset.NewStore(asset.Options{Cache: "/var/cache/lazuli/assets", Client: outsideClient(proxyOf(c), m.roots)})
+		options.Assets = asset.NewStore(asset.Options{Client: outsideClient(proxyOf(c), m.roots)})
 	}
 	return options
 }
@@ -135,20 +134,4 @@ func privateAddress(instance *metadata.Instance) string {
 		return addresses[0].PrivateIP
 	}
 	return ""
-}
-
-func (m *machine) has(ctx context.Context, file string) (bool, error) {
-	_, err := host.ReadFile(ctx, m.host, file)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-// forget removes a file that only an unfinished join needs.
-func (m *machine) forget(ctx context.Context, file string) error {
-	if !m.joins() {
-		return nil
-	}
-	return host.Run(ctx, m.host, "rm", "-f", "--", file)
 }

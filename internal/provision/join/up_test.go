@@ -19,7 +19,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/lazuli-k8s/lazuli/internal/azsim"
-	"github.com/lazuli-k8s/lazuli/internal/provision/host"
 	"github.com/lazuli-k8s/lazuli/internal/provision/pki"
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
 )
@@ -150,7 +149,7 @@ func TestControlPlaneStartsFromTheBundleAndServesJoins(t *testing.T) {
 	if len(hooks) != 1 || !slices.Equal(hooks[0].Command[4:], []string{"127.0.0.1", port}) {
 		t.Errorf("pods are kept from instance metadata by %+v", hooks)
 	}
-	if want := []string{bootFile, foundingFile, serveUnitFile, "/running"}; !slices.Equal(control.files(), want) {
+	if want := []string{bootFile, serveUnitFile, "/running"}; !slices.Equal(control.files(), want) {
 		t.Errorf("the machine has %v, want %v", control.files(), want)
 	}
 	if diff := cmp.Diff(control.boot, must(readBoot(control.root+bootFile))); diff != "" {
@@ -158,38 +157,20 @@ func TestControlPlaneStartsFromTheBundleAndServesJoins(t *testing.T) {
 	}
 }
 
-func TestWhoFounds(t *testing.T) {
-	answering := func(r *rig) { r.answerAs(authorities().Kubernetes, r.bundle.Cluster.InternalAPIName()) }
-	// cutShort fails a first attempt, before or after kubeadm has begun.
-	cutShort := func(v *vm, begun bool) {
-		v.failure = errors.New("power cut")
-		wantError(v.rig.t, v.try(), "power cut")
-		v.failure = nil
-		if begun {
-			check(v.rig.t, host.WriteFile(v.rig.t.Context(), v, etcdManifest, nil, 0o600))
+func TestOnlyTheNamedControlPlaneFoundsAndOnlyIfNoClusterAnswers(t *testing.T) {
+	r := newRig(t)
+	for _, c := range []struct {
+		founder       string
+		answers, want bool
+	}{{"control-2", false, false}, {"", false, false}, {"CONTROL-1", false, true}, {"Control-1", true, false}} {
+		r.bundle.Founder = c.founder
+		r.publish()
+		if c.answers {
+			r.answerAs(authorities().Kubernetes, r.bundle.Cluster.InternalAPIName())
 		}
-	}
-	for name, c := range map[string]struct {
-		arrange func(*rig, *vm)
-		want    bool
-	}{
-		"another is named":          {func(r *rig, _ *vm) { r.bundle.Founder = "control-2" }, false},
-		"none is named":             {func(r *rig, _ *vm) { r.bundle.Founder = "" }, false},
-		"named in another case":     {func(r *rig, _ *vm) { r.bundle.Founder = "CONTROL-1" }, true},
-		"named, and one answers":    {func(r *rig, _ *vm) { answering(r) }, false},
-		"overtaken before it began": {func(r *rig, v *vm) { cutShort(v, false); answering(r) }, false},
-		"cut short while founding":  {func(r *rig, v *vm) { cutShort(v, true); answering(r); r.bundle.Founder = "" }, true},
-		"cut short while joining":   {func(r *rig, v *vm) { answering(r); cutShort(v, true); r.balancer = "" }, false},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			control := r.vm(r.control, "control")
-			c.arrange(r, control)
-			r.publish()
-			if got := control.join().Found; got != c.want {
-				t.Errorf("Found is %t", got)
-			}
-		})
+		if got := r.vm(r.control, "control").join().Found; got != c.want {
+			t.Errorf("%+v: Found is %t", c, got)
+		}
 	}
 }
 
