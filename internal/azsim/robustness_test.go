@@ -102,6 +102,23 @@ func TestDamagedBodiesNeverBreakTheSimulator(t *testing.T) {
 	}
 }
 
+func TestDamagedClusterWritesNeverBreakTheSimulator(t *testing.T) {
+	for seed := range uint64(12) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		r := start(t, azsim.Options{Lenient: seed%3 == 1})
+		for _, w := range clusterWrites {
+			for range 8 {
+				body := w.body.Clone()
+				damage(random, body)
+				r.put(w.id, body) // A panic would break off the call, which fails the test.
+			}
+			r.put(w.id, w.body)
+			r.Machines()
+		}
+		r.remove(groupID)
+	}
+}
+
 func TestConcurrentConditionalWritesLoseNothing(t *testing.T) {
 	const writers = 10
 	r := start(t, azsim.Options{})
