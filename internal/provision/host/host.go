@@ -39,15 +39,27 @@ type ExitError struct {
 }
 
 func (e *ExitError) Error() string {
-	words := e.Args
-	if len(words) > 3 && words[0] == "sh" {
-		words = words[3:] // a Script, whose name says more than its text
-	}
-	message := fmt.Sprintf("%s exited with %d", strings.Join(words, " "), e.Code)
+	message := fmt.Sprintf("%s exited with %d", strings.Join(shown(e.Args), " "), e.Code)
 	if output := strings.TrimSpace(e.Output); output != "" {
 		message += ": " + output
 	}
 	return message
+}
+
+// Stopped is the error of a command that did not come to its own end. It wraps the cause.
+func Stopped(args []string, cause error, output string) error {
+	if output = strings.TrimSpace(output); output != "" {
+		return fmt.Errorf("%s: %w, after printing: %s", shown(args)[0], cause, output)
+	}
+	return fmt.Errorf("%s: %w", shown(args)[0], cause)
+}
+
+// shown leaves out the text of a Script, whose name says more.
+func shown(args []string) []string {
+	if len(args) > 3 && args[0] == "sh" {
+		return args[3:]
+	}
+	return args
 }
 
 // ExitCode returns the status of a command that ran and failed, and otherwise 0.

@@ -3,7 +3,6 @@ package host
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -14,8 +13,11 @@ import (
 // Local is the machine that this program runs on, with this program's rights.
 type Local struct{}
 
-// Exec runs a command.
+// Exec runs a command. If the context ends, its children are ended with it.
 func (Local) Exec(ctx context.Context, command Command) error {
+	if len(command.Args) == 0 {
+		return errors.New("a command needs a program")
+	}
 	var tail Tail
 	// env looks the program up in Path, as it does over SSH.
 	cmd := exec.CommandContext(ctx, "/usr/bin/env", command.Args...) //nolint:gosec // Running commands is the job.
@@ -24,11 +26,15 @@ func (Local) Exec(ctx context.Context, command Command) error {
 	if command.Stdout == nil {
 		cmd.Stdout = &tail
 	}
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	ownGroup(cmd)
+	cmd.Cancel = func() error { return signalGroup(cmd.Process, syscall.SIGTERM) }
 	cmd.WaitDelay = 5 * time.Second
 	err := cmd.Run()
 	if err != nil && ctx.Err() != nil {
-		return fmt.Errorf("%s: %w", command.Args[0], context.Cause(ctx))
+		if cmd.Process != nil {
+			_ = signalGroup(cmd.Process, syscall.SIGKILL) // whatever ignored the first signal
+		}
+		return Stopped(command.Args, context.Cause(ctx), tail.String())
 	}
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return &ExitError{Args: command.Args, Code: exit.ExitCode(), Output: tail.String()}

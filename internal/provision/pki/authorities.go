@@ -32,6 +32,9 @@ type Pair struct {
 // String keeps the key out of messages.
 func (Pair) String() string { return "(key pair)" }
 
+// GoString does the same for %#v.
+func (p Pair) GoString() string { return p.String() }
+
 // Authorities is what all control planes of a cluster share.
 type Authorities struct {
 	Kubernetes      Pair `json:"kubernetes"`

@@ -20,8 +20,11 @@ type Conn struct {
 	// failure is that of the last try at connecting, and failures counts them.
 	failure  error
 	failures int
-	// badPassword keeps a password that sudo refused from being tried until the account is locked.
-	badPassword error
+
+	// proving guards what is known of the sudo password.
+	proving      chan struct{}
+	goodPassword bool
+	badPassword  error
 }
 
 // live returns a connection that is not known to be lost.

@@ -103,7 +103,7 @@ func (d *Dialer) Connect(ctx context.Context, listed spec.Host) (*Conn, error) {
 
 func (d *Dialer) newConn(name, address string, port int32, user, hostKey string) *Conn {
 	conn := &Conn{
-		dialer: d, via: d.bastion, connecting: make(chan struct{}, 1),
+		dialer: d, via: d.bastion, connecting: make(chan struct{}, 1), proving: make(chan struct{}, 1),
 		target: target{name: name, address: joinPort(address, port), user: cmp.Or(user, d.settings.User, "root"), hostKey: hostKey},
 	}
 	d.mu.Lock()
@@ -213,7 +213,7 @@ func (c *Conn) login(parent context.Context, expected expectation) (*link, ssh.P
 	}
 	_, broken := errors.AsType[net.Error](err)
 	switch {
-	case !stop() || broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+	case !stop() || broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe):
 		return nil, key, unreachable(err)
 	case err != nil && key != nil:
 		return nil, key, loginError{fmt.Errorf("%s refuses the login of %s (%w): %s", c.target, c.target.user, err, id.advice())}

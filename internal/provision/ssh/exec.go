@@ -28,6 +28,35 @@ var errBadPassword = errors.New("sudo refuses spec.ssh.sudoPassword")
 
 // Exec runs a command as root. If the context ends, the command and its children are ended, and waited for.
 func (c *Conn) Exec(ctx context.Context, command host.Command) error {
+	if err := c.provePassword(ctx); err != nil {
+		return err
+	}
+	return c.exec(ctx, command)
+}
+
+// provePassword tries the sudo password once, and alone. A few wrong ones would lock the account.
+func (c *Conn) provePassword(ctx context.Context) error {
+	if c.dialer.sudoPassword == "" || c.target.user == "root" {
+		return nil
+	}
+	select {
+	case c.proving <- struct{}{}:
+		defer func() { <-c.proving }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	if c.goodPassword || c.badPassword != nil {
+		return c.badPassword
+	}
+	err := c.exec(ctx, host.Command{Args: []string{"true"}})
+	if c.goodPassword = err == nil; errors.Is(err, errBadPassword) {
+		c.badPassword = errors.Unwrap(err) // without the name of the command
+		return c.badPassword
+	}
+	return err
+}
+
+func (c *Conn) exec(ctx context.Context, command host.Command) error {
 	line, err := commandLine(c.dialer.path(), command.Args, command.Stdin != nil)
 	if err != nil {
 		return err
@@ -84,10 +113,7 @@ func (e *execution) run(ctx context.Context) error {
 	case <-ctx.Done():
 		e.stop(statuses)
 	}
-	if output := strings.TrimSpace(e.tail.String()); output != "" {
-		return fmt.Errorf("%s: %w, after printing: %s", e.name(), context.Cause(ctx), output)
-	}
-	return fmt.Errorf("%s: %w", e.name(), context.Cause(ctx))
+	return host.Stopped(e.command.Args, context.Cause(ctx), e.tail.String())
 }
 
 // stop has the supervisor end the command, and waits for that. Writes get goroutines, since they block if the host is dead.
@@ -108,14 +134,6 @@ func (e *execution) stop(statuses <-chan int) {
 // converse returns the command's status once the host has closed the session.
 func (e *execution) converse(ctx context.Context) int {
 	c := e.conn
-	c.mu.Lock()
-	badPassword := c.badPassword
-	c.mu.Unlock()
-	if badPassword != nil {
-		e.abort(badPassword)
-		return noStatus
-	}
-
 	var streams sync.WaitGroup
 	streams.Go(func() { e.readOutput(ctx) })
 	streams.Go(e.readErrors)
@@ -164,11 +182,7 @@ func (e *execution) readErrors() {
 	c, stream := e.conn, bufio.NewReader(e.session.Stderr())
 	for asked := false; skipTo(stream, &e.noise, readyMarker, passwordMarker) == passwordMarker; asked = true {
 		if asked {
-			err := fmt.Errorf("%w for %s on %s: check the password", errBadPassword, c.target.user, c.target)
-			c.mu.Lock()
-			c.badPassword = err
-			c.mu.Unlock()
-			e.abort(err)
+			e.abort(fmt.Errorf("%w for %s on %s: check the password", errBadPassword, c.target.user, c.target))
 			return
 		}
 		_, _ = io.WriteString(e.session, c.dialer.sudoPassword+"\n")
@@ -182,7 +196,7 @@ func (e *execution) readErrors() {
 func (e *execution) outcome(status int) error {
 	switch l := e.session.link; {
 	case status == noStatus && pause(l.life, time.Second) != nil: // A lost connection closes its sessions first.
-		return fmt.Errorf("%s: %w", e.name(), context.Cause(l.life))
+		return host.Stopped(e.command.Args, context.Cause(l.life), e.tail.String())
 	case !e.started():
 		return e.notStarted(fmt.Errorf("the login ended with status %d", status))
 	case status != 0:
@@ -208,14 +222,6 @@ func (e *execution) started() bool {
 	default:
 		return false
 	}
-}
-
-// name is the program, or the name of a host.Script.
-func (e *execution) name() string {
-	if args := e.command.Args; len(args) > 3 && args[0] == "sh" {
-		return args[3]
-	}
-	return e.command.Args[0]
 }
 
 // skipTo reads up to the first of the markers and returns it, or "" at the end of the stream.
