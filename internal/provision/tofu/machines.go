@@ -63,7 +63,10 @@ func parseMachines(output, pending json.RawMessage, cluster *spec.Cluster) (mach
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		m, found := parseMachine(entries[name], pendingEntries[name])
 		if found == nil {
-			found = append(m.problems(name, cluster), m.claim(name, cluster, taken)...)
+			found = m.problems(name, cluster)
+		}
+		if found == nil {
+			found = m.claim(name, cluster, taken)
 		}
 		for _, problem := range found {
 			problems = append(problems, fmt.Sprintf("hosts[%q] %s", name, problem))
@@ -146,11 +149,11 @@ func (m *machine) problems(name string, cluster *spec.Cluster) (problems []strin
 // claim notes in taken what no two hosts may share.
 func (m *machine) claim(name string, cluster *spec.Cluster, taken map[string]string) (problems []string) {
 	claims := []string{"id " + m.ID, "address " + m.Address}
-	if m.SSHAddress != "" && m.SSHAddress != unknown && m.Port != unknown {
+	if cmp.Or(m.SSHAddress, m.Address) != unknown && m.Port != unknown {
 		claims = append(claims, "SSH address "+ssh.Address(m.host(name, cluster)))
 	}
 	for _, claim := range claims {
-		if other := taken[claim]; other != "" && !strings.HasSuffix(claim, unknown) {
+		if other := taken[claim]; other != "" && problems == nil && !strings.HasSuffix(claim, unknown) {
 			problems = append(problems, fmt.Sprintf("shares the %s with %s; give each host its own", claim, other))
 		}
 		taken[claim] = name

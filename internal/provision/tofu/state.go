@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,8 +35,11 @@ type stored struct {
 }
 
 func load(record *store.Record) (stored, error) {
-	s := stored{Format: format}
-	if len(record.Module) > 0 && json.Unmarshal(record.Module, &s) != nil {
+	if len(record.Module) == 0 {
+		return stored{Format: format}, nil
+	}
+	var s stored
+	if json.Unmarshal(record.Module, &s) != nil || s.Format < 1 {
 		return s, errors.New("the module's state in the cluster's record is damaged; restore the record from a backup")
 	}
 	if s.Format > format {
@@ -44,18 +48,33 @@ func load(record *store.Record) (stored, error) {
 	return s, nil
 }
 
-// replaceMachines also forgets what the record knows of machines that are gone, whose addresses others may get.
+// replaceMachines also keeps the record's keys true: others may get the addresses of a machine
+// that is gone, and a machine that was stopped may come back at another.
 func (s *stored) replaceMachines(now machines, cluster *spec.Cluster, record *store.Record) {
+	kept := map[string]string{}
 	for name, was := range s.Machines {
-		if now[name].ID == was.ID {
-			continue
+		will := now[name]
+		from, to := was.keyAddresses(cluster), will.keyAddresses(cluster)
+		for i := range from {
+			if key, known := record.HostKeys[from[i]]; known && will.ID == was.ID {
+				kept[to[i]] = key
+			}
 		}
-		record.Hosts = slices.DeleteFunc(record.Hosts, func(h store.Host) bool { return h.Name == name && !record.Founded })
-		h := was.host(name, cluster)
-		delete(record.HostKeys, ssh.Address(h))
-		delete(record.HostKeys, ssh.Address(spec.Host{Address: h.Address, Port: h.Port}))
+		for _, address := range from {
+			delete(record.HostKeys, address)
+		}
+		if will.ID != was.ID && !record.Founded { // Otherwise it has left.
+			record.Hosts = slices.DeleteFunc(record.Hosts, func(h store.Host) bool { return h.Name == name })
+		}
 	}
+	maps.Copy(record.HostKeys, kept)
 	s.Machines = now
+}
+
+// keyAddresses returns those under which its key may be recorded. A bastion's is under both.
+func (m *machine) keyAddresses(cluster *spec.Cluster) [2]string {
+	h := m.host("", cluster)
+	return [2]string{ssh.Address(h), ssh.Address(spec.Host{Address: h.Address, Port: h.Port})}
 }
 
 // store goes on after the context has ended, since what tofu has made must never be forgotten.

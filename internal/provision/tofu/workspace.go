@@ -118,7 +118,7 @@ func (w *workspace) fetch(ctx context.Context, source string) (err error) {
 	if err := os.Mkdir(tree, 0o700); err != nil {
 		return err
 	}
-	_, err = w.follow(ctx, "init", "-input=false", "-backend=false", "-get=false", "-from-module="+source)
+	_, err = w.follow(ctx, "init", "-input=false", "-backend=false", "-from-module="+source)
 	return err
 }
 
