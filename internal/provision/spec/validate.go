@@ -157,7 +157,7 @@ func (ps *Problems) network(c *Cluster) []namedRange {
 	ps.explained("spec.network.dnsDomain", n.DNSDomain, validation.IsDNS1123Subdomain)
 	ps.useless("spec.network.routes", n.Manifest != nil && n.Routes != "", "beside a manifest, which brings its own")
 	switch {
-	case n.Routes == RoutesCloud && c.Spec.CloudProvider == nil:
+	case n.Routes == RoutesCloud && c.Spec.CloudProvider == nil && c.Spec.Azure == nil:
 		ps.add("spec.network.routes", "Cloud needs a cloudProvider; add one, or give Static")
 	case n.Routes == RoutesStatic && c.Spec.Azure != nil:
 		ps.add("spec.network.routes", "Static does not work with azure, whose network ignores a host's routes; give Cloud")
