@@ -32,13 +32,20 @@ func TestMachinesThatAzureRefuses(t *testing.T) {
 		{"linuxConfiguration.ssh.publicKeys.keyData", doc{"osProfile": doc{"linuxConfiguration": doc{"ssh": doc{"publicKeys": []doc{{"path": keyPath, "keyData": "ssh-rsa AAAA"}}}}}}},
 		{"imageReference", doc{"storageProfile": doc{"imageReference": doc{"version": nil}}}},
 		{"osDisk.managedDisk.storageAccountType", doc{"storageProfile": doc{"osDisk": doc{"managedDisk": doc{"storageAccountType": "UltraSSD_LRS"}}}}},
-		{"dataDisk.diskSizeGB", doc{"storageProfile": doc{"dataDisks": []doc{{"lun": 0, "createOption": "Empty", "managedDisk": doc{}}}}}},
+		{"dataDisk.diskSizeGB", doc{"storageProfile": doc{"dataDisks": []doc{{"lun": 0, "createOption": "Empty"}}}}},
 		{"priority", doc{"evictionPolicy": "Delete"}},
 		{"billingProfile.maxPrice", doc{"priority": "Spot", "billingProfile": doc{"maxPrice": 0}}},
 	} {
 		for id, body := range map[string]doc{vmID: wholeVM(c.changes), setID: wholeSet(c.changes)} {
 			equal(t, id, r.want(r.put(id, body), http.StatusBadRequest, "InvalidParameter").body.Str("error", "target"), c.target)
 		}
+	}
+	for _, disks := range []doc{
+		{"osDisk": doc{"deleteOption": "Delete"}},
+		{"osDisk": doc{"name": "root"}},
+		{"dataDisks": []doc{{"lun": 0, "createOption": "Empty", "diskSizeGB": 8, "deleteOption": "Delete"}}},
+	} {
+		r.want(r.put(setID, wholeSet(doc{"storageProfile": disks})), http.StatusBadRequest, "InvalidParameter")
 	}
 	r.want(r.put(vmID, usingIdentity(wholeVM(nil))), http.StatusBadRequest, "FailedIdentityOperation")
 	equal(t, "disks of refused machines", len(r.List(azsim.Disks)), 0)

@@ -2,6 +2,7 @@ package azsim_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -135,6 +136,17 @@ func TestAMachineHasOnlyTheRightsOfItsIdentity(t *testing.T) {
 	r.remove(identityID)
 	r.write(identityID, resource(nil))
 	equal(t, "a token of an identity that was made again", r.tokenOf("vm", r.URL()).status, http.StatusBadRequest)
+}
+
+func TestApplicationSecurityGroupsHaveJoinRightsOfTheirOwn(t *testing.T) {
+	r, id := start(t, azsim.Options{}), azsim.ID(azsim.ApplicationSecurityGroups, "web")
+	r.write(id, resource(nil))
+	rule := securityRule(500, doc{"destinationAddressPrefix": nil, "destinationApplicationSecurityGroups": []doc{ref(id)}})
+	nic := resource(doc{"ipConfigurations": []doc{child("main", doc{"subnet": ref(subnetID), "applicationSecurityGroups": []doc{ref(id)}})}})
+	for right, want := range map[string]string{"join": "403 403", "joinNetworkSecurityRule": "200 403", "joinIpConfiguration": "403 201"} {
+		r.SetRole([]string{"*/write", string(azsim.Subnets) + "/join/action", string(azsim.ApplicationSecurityGroups) + "/" + right + "/action"})
+		equal(t, right, fmt.Sprint(r.put(nsgID, securityGroup(rule)).status, r.put(vmNICID, nic).status), want)
+	}
 }
 
 // machineCredential asks a machine's instance metadata for tokens.

@@ -213,7 +213,7 @@ func (w *write) checkReferences() *arm.Error {
 
 // takesUpUnfinished reports whether a write begins to use something that is not there yet, or is on its way out.
 func (w *write) takesUpUnfinished(id arm.ID, target *Resource) bool {
-	if !slices.Contains([]arm.Type{arm.Subnets, arm.SecurityGroups, arm.RouteTables, arm.NATGateways, arm.NICs}, id.Type) ||
+	if !slices.Contains([]arm.Type{arm.Subnets, arm.SecurityGroups, arm.ApplicationSecurityGroups, arm.RouteTables, arm.NATGateways, arm.NICs}, id.Type) ||
 		w.existing != nil && slices.ContainsFunc(w.existing.links, func(l link) bool { return l.to == id.Key() }) {
 		return false
 	}
@@ -263,11 +263,21 @@ func (w *write) checkJoinRights() *arm.Error {
 		if !w.joins(ref) {
 			continue
 		}
-		if err := w.checkLinkedRight(string(ref.id.Type)+"/join/action", ref.id); err != nil {
+		if err := w.checkLinkedRight(w.joinAction(ref.id.Type), ref.id); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (w *write) joinAction(t arm.Type) string {
+	switch {
+	case t != arm.ApplicationSecurityGroups:
+		return string(t) + "/join/action"
+	case w.id.Type == arm.SecurityGroups:
+		return string(t) + "/joinNetworkSecurityRule/action"
+	}
+	return string(t) + "/joinIpConfiguration/action"
 }
 
 // checkLinkedRight refuses a write whose caller lacks an action on a resource that it names.

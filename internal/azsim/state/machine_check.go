@@ -138,9 +138,10 @@ func checkOSDisk(disk doc) *arm.Error {
 // checkNewDisk validates an entry that asks for an empty managed disk.
 func checkNewDisk(d dataDisk) *arm.Error {
 	name := d.entry.Str("managedDisk", "storageAccountType")
-	if sku, size := skuNamed(name), d.entry.Int("diskSizeGB"); name != "" && sku.maxGiB == 0 {
+	switch sku, size := skuNamed(name), d.entry.Int("diskSizeGB"); {
+	case name != "" && sku.maxGiB == 0:
 		return badParameter("dataDisk.managedDisk.storageAccountType", "'%s' is not a SKU of disks.", name)
-	} else if size < 1 || size > max(sku.maxGiB, standardDisk.maxGiB) {
+	case size < 1 || size > max(sku.maxGiB, standardDisk.maxGiB):
 		return badParameter("dataDisk.diskSizeGB", "The empty data disk at LUN %d needs a valid diskSizeGB, not %d.", d.LUN, size)
 	}
 	return nil

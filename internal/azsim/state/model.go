@@ -27,16 +27,6 @@ func (w *write) checkModel() *arm.Error {
 	if profile == nil {
 		return nil
 	}
-	var earlier dataDisks
-	for _, d := range dataDisksOf(doc{"properties": profile}) {
-		if err := checkEntry(d, earlier); err != nil {
-			return err
-		}
-		if oneOf(d.entry.Str("createOption"), "Attach") {
-			return badParameter("dataDisk.createOption", "The data disks of a scale set's model must be Empty or FromImage.")
-		}
-		earlier = append(earlier, d)
-	}
 	switch {
 	case w.old != nil || w.Outsider:
 	case w.body.Str("sku", "name") == "":
@@ -44,10 +34,31 @@ func (w *write) checkModel() *arm.Error {
 	case !isFlexible(w.body) && !oneOf(w.body.Props().Str("upgradePolicy", "mode"), "Manual", "Automatic", "Rolling"):
 		return badParameter("upgradePolicy", "Required parameter 'upgradePolicy' is missing (null).")
 	}
-	if disk := profile.Obj("storageProfile", "osDisk"); !isFlexible(w.body) && (disk.Has("name") && !disk.Has("vhdContainers") || disk.Has("deleteOption")) {
+	return firstError(w.checkModelDisks, func() *arm.Error { return w.checkProfile(profile, profileOf(w.Body)) }, w.checkModelUpdate)
+}
+
+func (w *write) checkModelDisks() *arm.Error {
+	machine, uniform := doc{"properties": profileOf(w.body)}, !isFlexible(w.body)
+	if disk := osDiskOf(machine); uniform && (disk.Has("name") && !disk.Has("vhdContainers") || disk.Has("deleteOption")) {
 		return badParameter("osDisk", "The managed OS disk of a uniform scale set takes neither a name nor a deleteOption.")
 	}
-	return firstError(func() *arm.Error { return w.checkProfile(profile, profileOf(w.Body)) }, w.checkModelUpdate)
+	disks := dataDisksOf(machine)
+	for i, d := range disks {
+		err, option := checkEntry(d, disks[:i]), d.entry.Str("createOption")
+		switch {
+		case err != nil:
+		case oneOf(option, "Attach"):
+			err = badParameter("dataDisk.createOption", "The data disks of a scale set's model must be Empty or FromImage.")
+		case uniform && d.entry.Has("deleteOption"):
+			err = badParameter("dataDisk.deleteOption", "The data disks of a uniform scale set take no deleteOption.")
+		case oneOf(option, "Empty"):
+			err = checkNewDisk(d)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *write) checkModelUpdate() *arm.Error {
