@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
@@ -96,13 +97,13 @@ func (ps *Problems) labelsAndTaints(at fieldPath, g *Group) {
 		if key == "" {
 			ps.add(at.child("labels").key(key), "has no key; give one")
 		}
-		ps.explained(at.child("labels").key(key), key, validation.IsQualifiedName)
-		ps.explained(at.child("labels").key(key), g.Labels[key], validation.IsValidLabelValue)
+		ps.explained(at.child("labels").key(key), key, content.IsLabelKey)
+		ps.explained(at.child("labels").key(key), g.Labels[key], content.IsLabelValue)
 	}
 	seen := taken{}
 	for i, taint := range g.Taints {
-		ps.explained(at.item("taints", i).child("key"), taint.Key, validation.IsQualifiedName)
-		ps.explained(at.item("taints", i).child("value"), taint.Value, validation.IsValidLabelValue)
+		ps.explained(at.item("taints", i).child("key"), taint.Key, content.IsLabelKey)
+		ps.explained(at.item("taints", i).child("value"), taint.Value, content.IsLabelValue)
 		ps.unique(seen, at.item("taints", i), taint.Key+":"+string(taint.Effect))
 	}
 }
@@ -110,7 +111,7 @@ func (ps *Problems) labelsAndTaints(at fieldPath, g *Group) {
 func (ps *Problems) host(at fieldPath, h *Host, seen hostsSeen, ranges []namedRange) {
 	ps.explained(at.child("name"), h.Name, validation.IsDNS1123Subdomain)
 	// The kubelet puts it in a label.
-	ps.explained(at.child("name"), h.Name, validation.IsValidLabelValue)
+	ps.explained(at.child("name"), h.Name, content.IsLabelValue)
 	ps.unique(seen.names, at.child("name"), h.Name)
 	if address, err := netip.ParseAddr(h.Address); err != nil || !address.Is4() || !address.IsGlobalUnicast() {
 		ps.add(at.child("address"), "%s is not an IPv4 address that other hosts can reach; give one here, and any other way in as sshAddress", quoted(h.Address))
