@@ -71,8 +71,8 @@ func (ps *Problems) role(at fieldPath, g *Group, s *ClusterSpec) {
 			ps.add(at.child("role"), "Etcd is not offered with azure, where etcd runs on the control planes; remove the group")
 		}
 	case RoleBastion:
-		if s.Azure == nil {
-			ps.add(at.child("role"), "Bastion needs azure; name an existing jump host in ssh.bastions")
+		if s.Azure == nil && s.OpenTofu == nil {
+			ps.add(at.child("role"), "Bastion needs azure or openTofu; name an existing jump host in ssh.bastions")
 		}
 		const why = "on a bastion, which runs no containers"
 		ps.useless(at.child("node.kubelet"), !reflect.ValueOf(g.Node.Kubelet).IsZero(), why)
