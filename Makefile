@@ -67,7 +67,7 @@ test-dist: control-plane ## Test the image builder, and the programs from dist a
 # Static, since the programs also run on the hosts and in pods.
 test-hosts test-hosts-short: export CGO_ENABLED := 0
 
-test-hosts: control-plane helm build ## Test provisioning on real hosts, booted in namespaces (needs root)
+test-hosts: control-plane helm opentofu build ## Test provisioning on real hosts, booted in namespaces (needs root)
 	@hack/lab/prepare.sh full >/dev/null
 	@go test -tags hosts -count=1 -timeout 2h -v $(TESTFLAGS) ./tests/hosts
 

@@ -74,6 +74,7 @@ part() (
 need ip iproute2
 need ssh openssh-client
 need nft nftables
+need curl curl
 
 # The slow parts that depend on nothing start together. Asking for one again waits for it, or reports its failure.
 part coredns >/dev/null &

@@ -18,6 +18,11 @@ import (
 func awaitNewHosts(ctx context.Context, r *run.Run, cluster *spec.Cluster) error {
 	keys := r.State.Record().HostKeys
 	members := slices.DeleteFunc(fleet.List(cluster), func(m *fleet.Member) bool { return keys[ssh.Address(m.Host)] != "" })
+	if len(members) == 0 && slices.ContainsFunc(cluster.Spec.SSH.Bastions, func(b spec.Bastion) bool {
+		return keys[ssh.Address(spec.Host{Address: b.Address, Port: b.Port})] == ""
+	}) {
+		members = fleet.List(cluster).Of(spec.RoleControlPlane)[:1] // which is reached through the new bastion
+	}
 	if len(members) == 0 {
 		return nil
 	}

@@ -5,6 +5,8 @@ package tofu
 import (
 	"encoding/json"
 	"fmt"
+	"os"
+	"regexp"
 	"testing"
 
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
@@ -140,8 +142,8 @@ func TestWhatIsHidden(t *testing.T) {
 	}
 	v, err := newVariables(c, "")
 	must(t, err)
-	got := newRedactor(c.Spec.OpenTofu, v).hide("true 1 from-a-secret p/w2 ?k=p%2Fw 4711 https://me:token@example.com/a@b")
-	if want := "true 1 (hidden) (hidden) ?k=(hidden) (hidden) https://(hidden)@example.com/a@b"; got != want {
+	got := newRedactor(c.Spec.OpenTofu, v).hide("true 1 from-a-secret p/w2 ?k=p%2Fw 4711 https://me:token@example.com/a@b?ref=v1&sshkey=abc")
+	if want := "true 1 (hidden) (hidden) ?k=(hidden) (hidden) https://(hidden)@example.com/a@b?ref=v1&sshkey=(hidden)"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -151,4 +153,19 @@ func TestAKeyFollowsItsMachineToAnotherAddress(t *testing.T) {
 	record := &store.Record{HostKeys: map[string]string{"x:22": "of a", "y:22": "of b"}}
 	s.replaceMachines(machines{"a": {ID: "1", Address: "192.0.2.1", SSHAddress: "y"}, "b": {ID: "3", Address: "192.0.2.2", SSHAddress: "x"}}, newCluster(), record)
 	wantJSON(t, record.HostKeys, `{"y:22": "of a"}`)
+}
+
+func TestThePagesExamplesAreValid(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/opentofu.md")
+	must(t, err)
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
+	for _, example := range examples {
+		cluster, err := spec.Parse("the example", example[1], t.TempDir())
+		must(t, err)
+		_, err = newVariables(cluster, "")
+		must(t, err)
+	}
+	if len(examples) != 2 {
+		t.Errorf("found %d examples, want those of AWS and GCP", len(examples))
+	}
 }

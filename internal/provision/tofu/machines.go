@@ -138,7 +138,7 @@ func (m *machine) problems(name string, cluster *spec.Cluster) (problems []strin
 
 	check("group", true, slices.Contains(groups, m.Group), "one of "+strings.Join(groups, ", "))
 	check("id", true, true, "a value that changes when the machine is replaced, such as its instance ID")
-	check("address", true, address.Is4() && !address.IsUnspecified() && !inClusterRange, "the IPv4 address at which the other hosts reach it, outside the ranges of pods and Services")
+	check("address", true, address.Is4() && address.IsGlobalUnicast() && !inClusterRange, "the IPv4 address at which the other hosts reach it, outside the ranges of pods and Services")
 	check("ssh_address", false, notIP == nil || len(validation.IsDNS1123Subdomain(strings.ToLower(m.SSHAddress))) == 0, "a DNS name or IP address, without a port")
 	check("port", false, notPort == nil && port > 0, "a number from 1 to 65535")
 	check("user", false, !strings.ContainsAny(m.User, " \t\r\n:"), "a user's name")
@@ -169,30 +169,32 @@ func (m *machine) host(name string, cluster *spec.Cluster) spec.Host {
 	}
 }
 
-// listIn returns a copy of the cluster whose groups list the machines. The first bastion among those
-// that exist becomes the last jump host.
+// listIn returns a copy of the cluster whose groups list the machines. Bastions are not listed, since
+// nothing is installed on them. The first of them among those that exist becomes the last jump host.
 func (ms machines) listIn(cluster *spec.Cluster, existing machines) *spec.Cluster {
 	listed := cluster.DeepCopy()
-	var jump string
-	for _, name := range slices.Sorted(maps.Keys(existing)) {
-		m := existing[name]
-		if group := cluster.Group(m.Group); group != nil && group.Role == spec.RoleBastion {
-			h := m.host(name, cluster)
-			listed.Spec.SSH.Bastions = append(listed.Spec.SSH.Bastions, spec.Bastion{Address: h.SSHAddress, Port: h.Port, User: h.User, HostKey: h.HostKey})
-			jump = name
-			break
+	var bastions []spec.Host
+	for i := range listed.Spec.InstanceGroups {
+		if group := &listed.Spec.InstanceGroups[i]; group.Role == spec.RoleBastion {
+			bastions = append(bastions, existing.hostsOf(group.Name, cluster)...)
+		} else {
+			group.Hosts = ms.hostsOf(group.Name, cluster)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(ms)) {
-		m := ms[name]
-		if name == jump {
-			m.SSHAddress = "" // It too is reached through the jump host, and may not reach its own public address.
-		}
-		if group := listed.Group(m.Group); group != nil {
-			group.Hosts = append(group.Hosts, m.host(name, cluster))
-		}
+	if len(bastions) > 0 {
+		h := bastions[0]
+		listed.Spec.SSH.Bastions = append(listed.Spec.SSH.Bastions, spec.Bastion{Address: h.SSHAddress, Port: h.Port, User: h.User, HostKey: h.HostKey})
 	}
 	return listed
+}
+
+func (ms machines) hostsOf(group string, cluster *spec.Cluster) (hosts []spec.Host) {
+	for _, name := range slices.Sorted(maps.Keys(ms)) {
+		if m := ms[name]; m.Group == group {
+			hosts = append(hosts, m.host(name, cluster))
+		}
+	}
+	return hosts
 }
 
 func (ms machines) markLeaving(names []string) {

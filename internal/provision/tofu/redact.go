@@ -20,7 +20,11 @@ const (
 	shortestPart = 8
 )
 
-var urlPassword = regexp.MustCompile(`(://)[^/@\s]+@`)
+// The address of a module or provider may hold a login, or a key in its query.
+var (
+	urlLogin = regexp.MustCompile(`(https?://)[^/@\s]+@`)
+	urlKey   = regexp.MustCompile(`(?i)([?&]\w*(?:key|secret|token|sig)\w*=)[^&\s"']+`)
+)
 
 // redactor hides secrets in what tofu prints. tofu does so only for variables that the module marks as
 // sensitive, and not in a provider's errors.
@@ -90,7 +94,8 @@ func partsIn(content any) (parts []string) {
 }
 
 func (r redactor) hide(text string) string {
-	return urlPassword.ReplaceAllString(r.replacer.Replace(text), "$1"+hidden+"@")
+	text = urlLogin.ReplaceAllString(r.replacer.Replace(text), "${1}"+hidden+"@")
+	return urlKey.ReplaceAllString(text, "${1}"+hidden)
 }
 
 func (r redactor) hideIn(err error) error {

@@ -53,28 +53,17 @@ func load(record *store.Record) (stored, error) {
 func (s *stored) replaceMachines(now machines, cluster *spec.Cluster, record *store.Record) {
 	kept := map[string]string{}
 	for name, was := range s.Machines {
-		will := now[name]
-		from, to := was.keyAddresses(cluster), will.keyAddresses(cluster)
-		for i := range from {
-			if key, known := record.HostKeys[from[i]]; known && will.ID == was.ID {
-				kept[to[i]] = key
-			}
+		will, address := now[name], ssh.Address(was.host(name, cluster))
+		if key, known := record.HostKeys[address]; known && will.ID == was.ID {
+			kept[ssh.Address(will.host(name, cluster))] = key
 		}
-		for _, address := range from {
-			delete(record.HostKeys, address)
-		}
+		delete(record.HostKeys, address)
 		if will.ID != was.ID && !record.Founded { // Otherwise it has left.
 			record.Hosts = slices.DeleteFunc(record.Hosts, func(h store.Host) bool { return h.Name == name })
 		}
 	}
 	maps.Copy(record.HostKeys, kept)
 	s.Machines = now
-}
-
-// keyAddresses returns those under which its key may be recorded. A bastion's is under both.
-func (m *machine) keyAddresses(cluster *spec.Cluster) [2]string {
-	h := m.host("", cluster)
-	return [2]string{ssh.Address(h), ssh.Address(spec.Host{Address: h.Address, Port: h.Port})}
 }
 
 // store goes on after the context has ended, since what tofu has made must never be forgotten.

@@ -80,9 +80,8 @@ func converge(ctx context.Context, r *run.Run, leaving Leaving) (*spec.Cluster, 
 	if err != nil {
 		return nil, err
 	}
-	cluster := after.listIn(r.Cluster, after)
-	warnOfCounts(r, cluster)
-	return cluster, nil
+	warnOfCounts(r, after)
+	return after.listIn(r.Cluster, after), nil
 }
 
 // Hosts returns a copy of the cluster whose groups list the hosts of the last apply, or nil if there are none.
@@ -130,9 +129,9 @@ func (w *workspace) apply(ctx context.Context, p *plan) error {
 	return errors.Join(err, w.saveState(ctx))
 }
 
-func warnOfCounts(r *run.Run, cluster *spec.Cluster) {
-	for _, group := range cluster.Spec.InstanceGroups {
-		if count := int32(len(group.Hosts)); count < *group.Machines.Min || count > *group.Machines.Max {
+func warnOfCounts(r *run.Run, made machines) {
+	for _, group := range r.Cluster.Spec.InstanceGroups {
+		if count := int32(len(made.hostsOf(group.Name, r.Cluster))); count < *group.Machines.Min || count > *group.Machines.Max {
 			r.Log.Warn(where, "the group %s asks for %d to %d machines, and the module outputs %d", group.Name, *group.Machines.Min, *group.Machines.Max, count)
 		}
 	}

@@ -41,7 +41,7 @@ func TestMachinesAreMadeGrownShrunkAndDestroyed(t *testing.T) {
 	b.want("a first preview", fmt.Sprint(names(preview), b.changes, filesIn(b.dir), len(b.record().Module)), "nil"+created+"0")
 	b.want("the hosts of no apply", b.hosts(), "nil")
 
-	b.want("the worker", b.apply().Group("w").Hosts, "[{w-1 127.0.1.1 127.0.1.1 22 root }]")
+	b.want("the worker", b.apply().Group("w").Hosts, "[{w-1 192.0.2.11 192.0.2.11 22 root }]")
 	b.want("the changes", b.changes, created)
 	b.want("the machines", filesIn(b.dir), "cp-1 w-1")
 	b.want("the caller's cluster", names(b.cluster), "")
@@ -54,7 +54,7 @@ func TestMachinesAreMadeGrownShrunkAndDestroyed(t *testing.T) {
 	b.workers(2)
 	b.want("the grown cluster", names(b.apply()), "cp-1 w-1 w-2")
 	b.want("leaving", b.left, "[]")
-	b.recordKeys("127.0.2.1:22", "127.0.1.1:22", "127.0.1.2:22", "bastion:22")
+	b.recordKeys("192.0.2.21:22", "192.0.2.11:22", "192.0.2.12:22", "bastion:22")
 
 	b.workers(1)
 	preview, err = b.try(t.Context(), true)
@@ -64,7 +64,7 @@ func TestMachinesAreMadeGrownShrunkAndDestroyed(t *testing.T) {
 	b.apply()
 	b.want("leaving", b.left, "[cp-1 w-1 of cp-1 w-1 w-2]")
 	b.want("the machines", filesIn(b.dir), "cp-1 w-1")
-	b.want("the keys", b.recordedKeys(), "[127.0.1.1:22 127.0.2.1:22 bastion:22]")
+	b.want("the keys", b.recordedKeys(), "[192.0.2.11:22 192.0.2.21:22 bastion:22]")
 
 	must(t, b.destroy(true))
 	b.want("a preview of destroying", fmt.Sprint(b.changes, filesIn(b.dir)), strings.ReplaceAll(created, "create", "destroy")+"cp-1 w-1")
@@ -76,11 +76,11 @@ func TestMachinesAreMadeGrownShrunkAndDestroyed(t *testing.T) {
 func TestAReplacedMachineLeavesFirstAndLosesItsKey(t *testing.T) {
 	b := newBed(t)
 	b.apply()
-	b.recordKeys("127.0.2.1:22", "127.0.1.1:22")
+	b.recordKeys("192.0.2.21:22", "192.0.2.11:22")
 	b.cluster.Group("w").Machines.Image = "new"
 
 	err := b.with(false, func(r *run.Run) error {
-		_, err := Apply(t.Context(), r, func(context.Context, *spec.Cluster) error { return errors.New("a budget forbids it") })
+		_, err := converge(t.Context(), r, func(context.Context, *spec.Cluster) error { return errors.New("a budget forbids it") })
 		return err
 	})
 	wantError(t, err, "w-1 could not leave", "a budget forbids it")
@@ -94,7 +94,7 @@ func TestAReplacedMachineLeavesFirstAndLosesItsKey(t *testing.T) {
 	b.want("the hosts meanwhile", b.hosts(), "cp-1")
 	delete(b.values, "script")
 	b.want("the hosts", names(b.apply()), "cp-1 w-1")
-	b.want("the keys", b.recordedKeys(), "[127.0.2.1:22]")
+	b.want("the keys", b.recordedKeys(), "[192.0.2.21:22]")
 }
 
 func TestTheLastControlPlaneIsNotReplaced(t *testing.T) {
@@ -303,18 +303,24 @@ func TestApplyWaitsForNewHostsThroughTheModulesBastion(t *testing.T) {
 	b.cluster.Spec.InstanceGroups = append(b.cluster.Spec.InstanceGroups, spec.Group{Name: "jump", GroupSpec: spec.GroupSpec{Role: spec.RoleBastion}})
 	b.cluster.Default()
 	b.cluster.Spec.SSH.PrivateKey = &spec.Source{Inline: key.PEM}
-	b.edit(`"127.0.${length(name)}.${i}"`, `name == "jump" ? "127.0.0.1" : "127.0.${length(name)}.${i}"`)
 	servers, ports := map[string]*sshbed.Server{}, map[string]int32{}
 	for name, refusals := range map[string]int32{"cp-1": 0, "w-1": 1, "jump-1": 0} {
 		servers[name] = sshbed.Start(t, sshbed.Config{HostKeys: []ssh.Signer{sshbed.NewKey(t)}, Authorized: key.PublicKey(), Refusals: refusals})
 		ports[name] = servers[name].Port
 	}
 	b.values["ssh_ports"] = ports
-	for range 2 {
+	apply := func(want string) {
+		t.Helper()
 		must(t, b.with(false, func(r *run.Run) error {
-			_, err := Apply(t.Context(), r, b.leaving)
+			cluster, err := Apply(t.Context(), r, b.leaving)
+			b.want("the hosts", names(cluster), "cp-1 w-1")
 			return err
 		}))
-		b.want("keys, the worker's connections and tunnels", fmt.Sprint(len(b.recordedKeys()), servers["w-1"].Connections.Load(), servers["jump-1"].Tunnels.Load()), "3 2 4")
+		b.want("keys, the worker's connections, and tunnels", fmt.Sprint(len(b.recordedKeys()), servers["w-1"].Connections.Load(), servers["jump-1"].Tunnels.Load()), want)
 	}
+	apply("3 2 3")
+	apply("3 2 3")
+	b.cluster.Group("jump").Machines.Image = "new"
+	servers["jump-1"].Configure(sshbed.Config{HostKeys: []ssh.Signer{sshbed.NewKey(t)}, Authorized: key.PublicKey()})
+	apply("3 2 4")
 }

@@ -21,7 +21,7 @@ locals {
     for i in range(1, group.min + 1) : "${name}-${i}" => {
       group   = name
       image   = group.image
-      address = "127.0.${length(name)}.${i}"
+      address = "192.0.2.${length(name)}${i}"
     }
   }]...)
 }
