@@ -71,7 +71,11 @@ func (ps *Problems) role(at fieldPath, g *Group, s *ClusterSpec) {
 			ps.add(at.child("role"), "Etcd is not offered with azure, where etcd runs on the control planes; remove the group")
 		}
 	case RoleBastion:
-		if s.Azure == nil && s.OpenTofu == nil {
+		if s.OpenTofu != nil {
+			ps.useless(at.child("node"), !reflect.ValueOf(g.Node).IsZero(), "on a module's bastion, where nothing is installed")
+			break
+		}
+		if s.Azure == nil {
 			ps.add(at.child("role"), "Bastion needs azure or openTofu; name an existing jump host in ssh.bastions")
 		}
 		const why = "on a bastion, which runs no containers"

@@ -142,7 +142,8 @@ func TestValidateGroups(t *testing.T) {
 		"group hosts: [{name: w, address: 192.0.2.2, port: 70000, user: -oFoo}]": "port: is 70000|user: ",
 	})
 	wantVerdicts(t, onOpenTofu, map[string]string{
-		"group role: Bastion": "",
+		"group role: Bastion":                                 "",
+		"group role: Bastion, node: {packages: [jq]}":         "nothing is installed",
 		"group machines: {size: cx22, zones: [fsn1], min: 0}": "",
 		"group hosts: [{name: w, address: 192.0.2.2}]":        "hosts: has no effect",
 		"openTofu: {env: [{name: A-B, value: {env: A}}]}":     "not a variable's name",
