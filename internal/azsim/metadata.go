@@ -89,7 +89,7 @@ func (s *Server) metadata(x *exchange, nodeName, path string) reply {
 	switch {
 	case path == "metadata/versions":
 		return ok(doc{"apiVersions": metadataVersions})
-	case path == tokenPath && (machine != nil || nodeName == "" && !s.options.MetadataBySource):
+	case path == tokenPath && (machine != nil || !s.options.MetadataBySource && len(s.machines()) == 0): // A test of logins needs no machine.
 		return s.managedIdentityToken(x, machine)
 	case machine == nil:
 		return metadataError(http.StatusNotFound, "The simulator has no such machine: add one, or choose another node")

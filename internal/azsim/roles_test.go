@@ -111,6 +111,7 @@ func TestAMachineHasOnlyTheRightsOfItsIdentity(t *testing.T) {
 	principal := r.machineWithIdentity()
 	r.write(setID, wholeSet(nil))
 	equal(t, "a token without an identity", r.tokenOf("set000000", r.URL()).body.Str("error_description"), "Identity not found")
+	equal(t, "a token of no machine", r.tokenOf("gone", r.URL()).status, http.StatusNotFound)
 	machine := r.as("vm")
 	machine.want(machine.get(nsgID), http.StatusForbidden, "AuthorizationFailed")
 

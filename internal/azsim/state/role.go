@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/lazuli-k8s/lazuli/internal/azsim/arm"
+	"github.com/lazuli-k8s/lazuli/internal/azsim/jsondoc"
 )
 
 // Role definitions and role assignments.
@@ -26,7 +27,7 @@ var (
 type Permission struct{ Actions, NotActions, DataActions, NotDataActions []string }
 
 // Doc is the permission as Azure shows it.
-func (p Permission) Doc() doc {
+func (p Permission) Doc() jsondoc.Doc {
 	return doc{"actions": p.Actions, "notActions": p.NotActions, "dataActions": p.DataActions, "notDataActions": p.NotDataActions}.Clone()
 }
 
