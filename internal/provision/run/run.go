@@ -16,7 +16,9 @@ import (
 type Run struct {
 	// Cluster is defaulted, validated and resolved.
 	Cluster *spec.Cluster
-	State   *store.Session
+	// Declared is the same before it was resolved, which is how it is stored.
+	Declared *spec.Cluster
+	State *store.Session
 	// DryRun writes nothing anywhere. State is then a preview.
 	DryRun bool
 	Log    *report.Log
@@ -42,4 +44,9 @@ func (r *Run) Authorities(ctx context.Context) (*pki.Authorities, error) {
 		return nil, err
 	}
 	return r.State.Record().Authorities, nil
+}
+
+// Accept stores the spec. It is called once the spec has passed every check, and before anything is changed.
+func (r *Run) Accept(ctx context.Context) error {
+	return r.State.Update(ctx, func(record *store.Record) { record.Cluster = r.Declared })
 }

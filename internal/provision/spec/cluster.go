@@ -131,7 +131,7 @@ type SecretRef struct {
 
 // API says where the API server is found.
 type API struct {
-	// A DNS name or IP address that leads to the control planes, for kubeconfigs and workers. Without one, workers try each control plane in turn.
+	// A DNS name or IP address that leads to the control planes, for kubeconfigs. Listed workers try it first if it is an IP address, and then each control plane in turn.
 	Address string `json:"address,omitempty"`
 	// The port, on that address and on each control plane. The default is 6443.
 	Port int32 `json:"port,omitempty"`

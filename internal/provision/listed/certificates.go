@@ -1,0 +1,79 @@
+package listed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lazuli-k8s/lazuli/internal/provision/bootstrap"
+	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
+)
+
+// RenewCertificates renews those of every member that answers, and restarts what uses them.
+func (s *Site) RenewCertificates(ctx context.Context) error {
+	members := s.seats.joined().where(s.owns)
+	if len(members) == 0 {
+		return errors.Join(errors.New("no host that can be reached has joined the cluster"), s.seats.faults())
+	}
+	if err := s.each(ctx, members, step{name: "renew certificates", do: (*bootstrap.Machine).Renew}); err != nil {
+		return errors.Join(err, s.seats.faults())
+	}
+	if s.DryRun {
+		return s.seats.faults()
+	}
+	holders := slices.Concat(members.of(spec.RoleEtcd), members.of(spec.RoleControlPlane))
+	if _, err := s.nodes(ctx); err != nil {
+		// No member of etcd is healthy before most are back.
+		s.Log.Step("cluster", "the API server is down, so all static pods restart at once")
+		return errors.Join(s.restartAtOnce(ctx, holders), s.seats.faults())
+	}
+	if down := s.seats.listed().of(s.etcdRole()).faults(); down != nil {
+		return fmt.Errorf("the certificates are renewed, but nothing is restarted while etcd is short of a member; "+
+			"repair that or take it out of the spec, and renew again:\n%w", down)
+	}
+	return errors.Join(s.each(ctx, holders, step{name: "restart static pods", inOrder: true, do: restartInTurn}), s.seats.faults())
+}
+
+func restartInTurn(m *bootstrap.Machine, ctx context.Context) error { //nolint:revive // It has the shape of a method expression.
+	for _, target := range m.Components() {
+		await, err := m.Restart(ctx, target)
+		if err == nil {
+			err = await(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// restartAtOnce starts each kind of pod on all hosts before it waits for any.
+func (s *Site) restartAtOnce(ctx context.Context, holders seats) error {
+	stages := [][]spec.PatchTarget{{spec.TargetEtcd}, {spec.TargetAPIServer, spec.TargetControllerManager, spec.TargetScheduler}}
+	for _, stage := range stages {
+		err := together(holders, func(holder *seat) error {
+			var waits []func(context.Context) error
+			for _, target := range holder.machine.Components() {
+				if !slices.Contains(stage, target) {
+					continue
+				}
+				await, err := holder.machine.Restart(ctx, target)
+				if err != nil {
+					return fmt.Errorf("%s: %w", holder.Name, err)
+				}
+				waits = append(waits, await)
+			}
+			for _, await := range waits {
+				if err := await(ctx); err != nil {
+					return fmt.Errorf("%s: %w", holder.Name, err)
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

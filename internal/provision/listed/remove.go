@@ -1,0 +1,138 @@
+package listed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lazuli-k8s/lazuli/internal/provision/bootstrap"
+	"github.com/lazuli-k8s/lazuli/internal/provision/report"
+	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
+	"github.com/lazuli-k8s/lazuli/internal/provision/ssh"
+	"github.com/lazuli-k8s/lazuli/internal/provision/store"
+)
+
+var reset = step{name: "reset", do: (*bootstrap.Machine).Reset}
+
+func (s *Site) leavingFirst() seats {
+	listed := s.seats.listed()
+	return s.seats.where(func(target *seat) bool { return target.leaving && goesFirst(target, listed) })
+}
+
+// Retire takes out of the cluster the hosts that have left the spec, and does nothing else.
+func (s *Site) Retire(ctx context.Context) error {
+	if _, err := s.check(ctx, true); err != nil {
+		return err
+	}
+	s.configure()
+	if err := s.remove(ctx, s.leavingFirst()); err != nil {
+		return err
+	}
+	return s.remove(ctx, s.seats.where((*seat).isLeaving))
+}
+
+// remove takes hosts out one at a time, workers first.
+func (s *Site) remove(ctx context.Context, targets seats) error {
+	for _, target := range slices.Concat(targets.of(spec.RoleWorker), targets.of(spec.RoleControlPlane), targets.of(spec.RoleEtcd)) {
+		if err := s.removeOne(ctx, target); err != nil {
+			return fmt.Errorf("removing %s: %w", target.Name, err)
+		}
+		s.seats = s.seats.where(func(other *seat) bool { return other != target })
+	}
+	return nil
+}
+
+func (s *Site) removeOne(ctx context.Context, target *seat) error {
+	// A listed host may have taken its address or name before it had joined.
+	heirs := s.seats.listed().where(func(other *seat) bool { return other.Address == target.Address || other.Name == target.Name })
+	known := s.gateway() != nil && len(heirs.joined()) == 0
+	if known {
+		s.Log.Change(report.Change{Where: target.Name, What: "take it out of the cluster"})
+	}
+	if known && !s.DryRun {
+		if err := s.release(ctx, target); err != nil {
+			return err
+		}
+	}
+	switch {
+	case slices.ContainsFunc(heirs, func(heir *seat) bool { return heir.Address == target.Address }):
+	case target.machine != nil:
+		if err := s.each(ctx, seats{target}, reset); err != nil {
+			return err
+		}
+	default:
+		s.Log.Warn(target.Name, "it is gone or does not answer, so it is not reset; if it comes back, run `kubeadm reset` on it")
+	}
+	// The Node goes last, or a running kubelet could make it again.
+	if known && !s.DryRun && target.isNode() {
+		client, err := s.client()
+		if err == nil {
+			err = bootstrap.DeleteNode(ctx, client, target.Name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return s.forget(ctx, target, len(heirs) == 0)
+}
+
+// release moves a host's work elsewhere: its pods, and its vote in etcd.
+func (s *Site) release(ctx context.Context, target *seat) error {
+	gateway := s.gateway()
+	if gateway == target.machine {
+		return errors.New("it is the only control plane that works; add another first")
+	}
+	if target.isNode() {
+		nodes, err := s.nodes(ctx)
+		if err != nil {
+			return err
+		}
+		if isReady(nodes[target.Name]) {
+			if err := s.drain(ctx, target); err != nil {
+				return err
+			}
+		}
+	}
+	if target.role() != s.etcdRole() {
+		return nil
+	}
+	members, err := gateway.Etcd(ctx)
+	if err != nil {
+		return err
+	}
+	defer members.Close()
+	s.Log.Step(target.Name, "leave etcd")
+	return members.Remove(ctx, "", target.Address)
+}
+
+func (s *Site) forget(ctx context.Context, target *seat, withKey bool) error {
+	return s.State.Update(ctx, func(record *store.Record) {
+		record.Hosts = slices.DeleteFunc(record.Hosts, target.is)
+		if withKey {
+			delete(record.HostKeys, ssh.Address(target.Host))
+		}
+	})
+}
+
+// Delete resets every host of the cluster. Unless told to skip them, it changes nothing while any does not answer.
+func (s *Site) Delete(ctx context.Context, skipUnreachable bool) error {
+	for _, target := range s.seats {
+		if skipUnreachable && (ssh.IsUnreachable(target.fault) || isWrongKey(target.fault)) {
+			s.Log.Warn(target.Name, "it does not answer, so it is not reset and keeps the cluster's credentials")
+			target.fault = nil
+		}
+	}
+	if err := s.seats.faults(); err != nil {
+		return fmt.Errorf("%w\nNo host has been changed; --skip-unreachable leaves out those that do not answer", err)
+	}
+	if s.Cluster.Spec.CloudProvider != nil {
+		s.Log.Warn("azure", "what the controller made stays; delete LoadBalancer Services first")
+	}
+	return together(s.seats.where(s.owns), func(target *seat) error {
+		if err := s.each(ctx, seats{target}, reset); err != nil {
+			return err
+		}
+		return s.forget(ctx, target, false)
+	})
+}
