@@ -14,14 +14,14 @@ import (
 // completionTimeout keeps a shell from hanging on a cluster that is down.
 const completionTimeout = 5 * time.Second
 
-func (a *app) addCompletions(root *cobra.Command) {
-	// Registering fails only for a flag that does not exist.
-	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{string(formatTable), string(formatJSON), string(formatYAML)}, cobra.ShellCompDirectiveNoFileComp))
-	_ = root.RegisterFlagCompletionFunc("context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+func (a *app) addCompletions(cmd *cobra.Command) {
+	// Registering fails only for a flag that does not exist, or that commands share and has been registered.
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{string(formatTable), string(formatJSON), string(formatYAML)}, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 		raw, _ := a.target.kubeconfig().RawConfig()
 		return slices.Sorted(maps.Keys(raw.Contexts)), cobra.ShellCompDirectiveNoFileComp
 	})
-	_ = root.RegisterFlagCompletionFunc("namespace", a.completeFromCluster(func(ctx context.Context, client kubernetes.Interface, _ string) (names []string) {
+	_ = cmd.RegisterFlagCompletionFunc("namespace", a.completeFromCluster(func(ctx context.Context, client kubernetes.Interface, _ string) (names []string) {
 		if list, err := client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{}); err == nil {
 			for _, namespace := range list.Items {
 				names = append(names, namespace.Name)

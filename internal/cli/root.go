@@ -1,5 +1,6 @@
 // Package cli is the lazuli program: its commands, their flags and their
-// output. What the commands find out is the job of package diagnose.
+// output. What they find out is the job of package diagnose, and what they
+// build that of the packages under provision.
 package cli
 
 import (
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
 	"github.com/lazuli-k8s/lazuli/internal/version"
@@ -39,6 +41,7 @@ const (
 type app struct {
 	Streams
 	target  targetFlags
+	cluster clusterFlags
 	output  format
 	timeout time.Duration
 }
@@ -76,12 +79,12 @@ func (a *app) root() *cobra.Command {
 	var verbosity int
 	root := &cobra.Command{
 		Use:   "lazuli",
-		Short: "Look into a Kubernetes cluster on Azure, without changing it",
-		Long: `Look into a Kubernetes cluster on Azure, without changing it.
+		Short: "Build Kubernetes clusters, and look into those on Azure",
+		Long: `Build Kubernetes clusters, and look into those on Azure.
 
-It reads the controller's flags from its Pod in kube-system, and the cloud config from
-its Secret. Flags given here win. Every command exits with 0 if there is nothing to act
-on, with 2 if there is, and with 1 on an error.`,
+plan, doctor, explain and disk change nothing. They read the controller's flags from its Pod
+in kube-system, and the cloud config from its Secret; flags given here win. Every command
+exits with 0 if there is nothing to act on, with 2 if there is, and with 1 on an error.`,
 		Version:       version.Line(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -97,12 +100,17 @@ on, with 2 if there is, and with 1 on an error.`,
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	flags := root.PersistentFlags()
-	a.target.addTo(flags)
 	flags.VarP(&a.output, "output", "o", "The output format: table, json or yaml.")
-	flags.DurationVar(&a.timeout, "timeout", 5*time.Minute, "How long a command may take.")
 	flags.IntVarP(&verbosity, "v", "v", 0, "Print the controller's log at this level, from 1, on standard error.")
-	a.addCompletions(root)
-	root.AddCommand(a.planCommand(), a.doctorCommand(), a.explainCommand(), a.diskCommand())
+	looking := pflag.NewFlagSet("looking", pflag.ContinueOnError)
+	a.target.addTo(looking)
+	looking.DurationVar(&a.timeout, "timeout", 5*time.Minute, "How long a command may take.")
+	for _, cmd := range []*cobra.Command{a.planCommand(), a.doctorCommand(), a.explainCommand(), a.diskCommand()} {
+		cmd.PersistentFlags().AddFlagSet(looking)
+		root.AddCommand(cmd)
+		a.addCompletions(cmd)
+	}
+	root.AddCommand(a.clusterCommand(), a.nodeCommand())
 	return root
 }
 

@@ -146,7 +146,8 @@ func annotate(n *corev1.Node, key string, values []string) {
 	metav1.SetMetaDataAnnotation(&n.ObjectMeta, key, strings.Join(values, ","))
 }
 
-func isReady(n *corev1.Node) bool {
+// IsReady reports whether there is a Node, and it is Ready.
+func IsReady(n *corev1.Node) bool {
 	return n != nil && slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})

@@ -88,7 +88,7 @@ func (s *Site) release(ctx context.Context, target *seat) error {
 		if err != nil {
 			return err
 		}
-		if isReady(nodes[target.Name]) {
+		if IsReady(nodes[target.Name]) {
 			if err := s.drain(ctx, target); err != nil {
 				return err
 			}

@@ -105,7 +105,7 @@ func (s *seat) stored() store.Host { return store.Host{Host: s.Host, Group: s.Gr
 // Open connects to every host and looks at it. It changes none. A host that does not answer is no error yet.
 func Open(ctx context.Context, r *run.Run) (*Site, error) {
 	settings := r.Cluster.Spec.SSH
-	dialer, err := ssh.NewDialer(settings, hostKeys{r.State})
+	dialer, err := ssh.NewDialer(settings, r.State)
 	if err != nil {
 		return nil, err
 	}

@@ -133,7 +133,7 @@ func (s *Site) upgradeNode(ctx context.Context, target *seat) error {
 	}
 	err := bootstrap.Await(ctx, nodeTimeout, func(ctx context.Context) error {
 		nodes, err := s.nodes(ctx)
-		if n := nodes[target.Name]; err == nil && (!isReady(n) || bootstrap.Release(n.Status.NodeInfo.KubeletVersion) != m.Version()) {
+		if n := nodes[target.Name]; err == nil && (!IsReady(n) || bootstrap.Release(n.Status.NodeInfo.KubeletVersion) != m.Version()) {
 			return fmt.Errorf("its Node is not Ready at %s", m.Version())
 		}
 		return err

@@ -1,6 +1,8 @@
 package pki
 
 import (
+	"errors"
+
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
@@ -36,4 +38,24 @@ func (a Access) REST() *rest.Config {
 			ServerName: a.ServerName, CAData: []byte(a.Authority), CertData: []byte(a.Client.Cert), KeyData: []byte(a.Client.Key),
 		},
 	}
+}
+
+// ParseAccess reads a kubeconfig that Kubeconfig wrote.
+func ParseAccess(content []byte) (Access, error) {
+	config, err := clientcmd.Load(content)
+	if err != nil {
+		return Access{}, errors.New("it is no kubeconfig") // The parser's error may quote a key.
+	}
+	context := config.Contexts[config.CurrentContext]
+	if context == nil || config.Clusters[context.Cluster] == nil || config.AuthInfos[context.AuthInfo] == nil {
+		return Access{}, errors.New("it has no current context")
+	}
+	cluster, user := config.Clusters[context.Cluster], config.AuthInfos[context.AuthInfo]
+	if len(cluster.CertificateAuthorityData) == 0 || len(user.ClientCertificateData) == 0 || len(user.ClientKeyData) == 0 {
+		return Access{}, errors.New("it does not hold an authority, a certificate and a key")
+	}
+	return Access{
+		Cluster: context.Cluster, Server: cluster.Server, ServerName: cluster.TLSServerName, Authority: string(cluster.CertificateAuthorityData),
+		Client: Pair{Cert: string(user.ClientCertificateData), Key: string(user.ClientKeyData)},
+	}, nil
 }
