@@ -151,7 +151,7 @@ func (a *app) conclude(result outcome, log *report.Log, err error) error {
 			result.Changes[i].Diff = ""
 		}
 	}
-	if err := errors.Join(err, show(a, result, drawOutcome)); err != nil {
+	if err := errors.Join(err, show(a, result, drawChanges)); err != nil {
 		return err
 	}
 	if result.Preview && len(result.Changes) > 0 {
@@ -160,7 +160,7 @@ func (a *app) conclude(result outcome, log *report.Log, err error) error {
 	return nil
 }
 
-func drawOutcome(p *page, result outcome) {
+func drawChanges(p *page, result outcome) {
 	var places []string
 	byPlace := map[string][]report.Change{}
 	for _, change := range result.Changes {

@@ -68,4 +68,3 @@ func apiAddresses(target *seat, planes seats, shared string) []string {
 	}
 	return addresses
 }
-

@@ -90,7 +90,7 @@ func seatsOf(cluster *spec.Cluster, recorded []store.Host) seats {
 	}
 	for _, old := range recorded {
 		if !slices.ContainsFunc(all, func(s *seat) bool { return s.is(old) }) {
-			all = append(all, &seat{Member: &fleet.Member{Host: old.Host, Group: &spec.Group{Name: old.Group, Role: old.Role}}, leaving: true})
+			all = append(all, &seat{Member: &fleet.Member{Host: old.Host, Group: &spec.Group{Name: old.Group, GroupSpec: spec.GroupSpec{Role: old.Role}}}, leaving: true})
 		}
 	}
 	return all
@@ -100,7 +100,9 @@ func (s *seat) is(recorded store.Host) bool {
 	return s.Name == recorded.Name && s.Address == recorded.Address && s.role() == recorded.Role
 }
 
-func (s *seat) stored() store.Host { return store.Host{Host: s.Host, Group: s.Group.Name, Role: s.role()} }
+func (s *seat) stored() store.Host {
+	return store.Host{Host: s.Host, Group: s.Group.Name, Role: s.role()}
+}
 
 // Open connects to every host and looks at it. It changes none. A host that does not answer is no error yet.
 func Open(ctx context.Context, r *run.Run) (*Site, error) {
@@ -210,7 +212,9 @@ func (s *Site) each(ctx context.Context, targets seats, work step) error {
 	}
 	return s.runner.Run(ctx, members, fleet.Step{
 		Name: work.name, InOrder: work.inOrder, Quiet: work.quiet || s.DryRun,
-		Do: func(ctx context.Context, member *fleet.Member, _ host.Host) error { return work.do(machines[member], ctx) },
+		Do: func(ctx context.Context, member *fleet.Member, _ host.Host) error {
+			return work.do(machines[member], ctx)
+		},
 	})
 }
 

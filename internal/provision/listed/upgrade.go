@@ -98,7 +98,9 @@ func (s *Site) upgrade(ctx context.Context) error {
 
 // batches orders the nodes whose kubelets are to be upgraded. The first worker of each group goes alone.
 func batches(cluster *spec.Cluster, members seats) []seats {
-	due := members.where(func(s *seat) bool { return s.machine.Member.Kubelet != s.machine.Version() || s.machine.Member.Cordoned })
+	due := members.where(func(s *seat) bool {
+		return s.machine.Member.Kubelet != s.machine.Version() || s.machine.Member.Cordoned
+	})
 	all := slices.Collect(slices.Chunk(due.of(spec.RoleControlPlane), 1))
 	for _, group := range cluster.GroupsOf(spec.RoleWorker) {
 		workers := due.where(func(s *seat) bool { return s.Group == group })
@@ -215,7 +217,9 @@ func (s *Site) validate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	expect := func(context.Context) (health.Expected, error) { return expected(s.Cluster, s.seats.listed().joined()), nil }
+	expect := func(context.Context) (health.Expected, error) {
+		return expected(s.Cluster, s.seats.listed().joined()), nil
+	}
 	_, err = health.Wait(ctx, client, expect, s.Cluster.Spec.Validation, s.Log)
 	if errors.Is(err, health.ErrUnhealthy) && !*s.Cluster.Spec.RollingUpdate.FailOnValidate {
 		s.Log.Warn("cluster", "%v", err)

@@ -18,7 +18,7 @@ type Run struct {
 	Cluster *spec.Cluster
 	// Declared is the same before it was resolved, which is how it is stored.
 	Declared *spec.Cluster
-	State *store.Session
+	State    *store.Session
 	// DryRun writes nothing anywhere. State is then a preview.
 	DryRun bool
 	Log    *report.Log
