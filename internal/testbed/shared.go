@@ -32,9 +32,15 @@ func (s *Shared) Run(m *testing.M) int {
 // NewFixture is ControlPlane.NewFixture on the shared control plane.
 func (s *Shared) NewFixture(tb testing.TB, options Options) *Fixture {
 	tb.Helper()
+	return s.ControlPlane(tb).NewFixture(tb, options)
+}
+
+// ControlPlane returns it for a test that needs no simulator. That test removes what it makes.
+func (s *Shared) ControlPlane(tb testing.TB) *ControlPlane {
+	tb.Helper()
 	s.start.Do(func() { s.controlPlane, s.err = StartControlPlane(context.Background()) })
 	if s.err != nil {
 		tb.Fatal(s.err)
 	}
-	return s.controlPlane.NewFixture(tb, options)
+	return s.controlPlane
 }
