@@ -11,7 +11,6 @@ import (
 	"github.com/lazuli-k8s/lazuli/internal/provision/run"
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
 	"github.com/lazuli-k8s/lazuli/internal/provision/ssh"
-	"github.com/lazuli-k8s/lazuli/internal/provision/store"
 )
 
 // awaitNewHosts waits for those that have never let us in. A cloud calls a machine created long before it has booted.
@@ -26,7 +25,7 @@ func awaitNewHosts(ctx context.Context, r *run.Run, cluster *spec.Cluster) error
 	if len(members) == 0 {
 		return nil
 	}
-	dialer, err := ssh.NewDialer(cluster.Spec.SSH, recordedKeys{r.State})
+	dialer, err := ssh.NewDialer(cluster.Spec.SSH, r.State)
 	if err != nil {
 		return err
 	}
@@ -49,15 +48,4 @@ func awaitNewHosts(ctx context.Context, r *run.Run, cluster *spec.Cluster) error
 		return failures
 	}
 	return nil
-}
-
-type recordedKeys struct{ state *store.Session }
-
-func (k recordedKeys) HostKey(address string) (string, bool) {
-	key, ok := k.state.Record().HostKeys[address]
-	return key, ok
-}
-
-func (k recordedKeys) RecordHostKey(ctx context.Context, address, key string) error {
-	return k.state.Update(ctx, func(record *store.Record) { record.HostKeys[address] = key })
 }

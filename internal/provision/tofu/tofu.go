@@ -122,6 +122,8 @@ func Destroy(ctx context.Context, r *run.Run) error {
 
 // apply carries out a plan, and stores the state however that ends.
 func (w *workspace) apply(ctx context.Context, p *plan) error {
+	ctx, release := outliveTerminal(ctx)
+	defer release()
 	stopSaving := w.keepSaving(ctx)
 	finished, err := w.follow(ctx, "apply", "-input=false", w.planFile())
 	stopSaving()

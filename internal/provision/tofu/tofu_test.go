@@ -9,8 +9,10 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -323,4 +325,27 @@ func TestApplyWaitsForNewHostsThroughTheModulesBastion(t *testing.T) {
 	b.cluster.Group("jump").Machines.Image = "new"
 	servers["jump-1"].Configure(sshbed.Config{HostKeys: []ssh.Signer{sshbed.NewKey(t)}, Authorized: key.PublicKey()})
 	apply("3 2 4")
+}
+
+func TestAClosedTerminalIsAnInterrupt(t *testing.T) {
+	if os.Getenv("LAZULI_TEST_TERMINAL") != "" {
+		ctx, release := outliveTerminal(t.Context())
+		defer release()
+		if _, err := fmt.Println("to nobody"); !errors.Is(err, syscall.EPIPE) {
+			os.Exit(1)
+		}
+		must(t, syscall.Kill(os.Getpid(), syscall.SIGHUP))
+		<-ctx.Done()
+		os.Exit(7)
+	}
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // A child would inherit nohup's choice.
+	defer signal.Reset(syscall.SIGHUP)
+	reader, writer, err := os.Pipe()
+	must(t, errors.Join(err, reader.Close()))
+	defer writer.Close()
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env, child.Stdout = append(os.Environ(), "LAZULI_TEST_TERMINAL=1", "TMPDIR="+t.TempDir()), writer
+	if err := child.Run(); child.ProcessState.ExitCode() != 7 {
+		t.Errorf("got %v, want the status of a run that came to its end", err)
+	}
 }
