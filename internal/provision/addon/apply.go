@@ -78,10 +78,14 @@ func (a *applier) apply(ctx context.Context, o *object) error {
 	if before != nil {
 		a.current[before.GetUID()] = true
 	}
+	unchanged := content(before) == content(after)
 	if o.addon == Chart && o.groupKind() == secretKind {
-		a.proxyVersion = after.GetResourceVersion()
+		// A checksum would let the password be guessed from a diff.
+		if a.proxyVersion = after.GetResourceVersion(); a.dryRun && !unchanged {
+			a.proxyVersion = "(new)"
+		}
 	}
-	if content(before) == content(after) {
+	if unchanged {
 		return nil
 	}
 	a.log.Change(o.change(before, after))

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	kubectl "k8s.io/kubectl/pkg/drain"
 
@@ -36,19 +37,10 @@ func Node(ctx context.Context, client kubernetes.Interface, name string, timeout
 		pause = min(pause, timeout/10)
 	}
 
-	announced := false
-	announce := func(pods []corev1.Pod, warnings string) {
-		if !announced && len(pods) > 0 {
-			announced = true
-			log.Step(name, "evicting %d pods", len(pods))
-			if warnings != "" {
-				log.Warn(name, "%s", warnings)
-			}
-		}
-	}
+	d := &drainer{client: client, node: name, pause: pause, log: log, known: map[types.UID]bool{}}
 	var cause error
 	for {
-		empty, err := evict(limited, client, name, pause, announce)
+		empty, err := d.evict(limited)
 		switch {
 		case empty:
 			return nil
@@ -70,25 +62,36 @@ func Node(ctx context.Context, client kubernetes.Interface, name string, timeout
 	}
 }
 
+// drainer is the draining of one node.
+type drainer struct {
+	client kubernetes.Interface
+	node   string
+	pause  time.Duration
+	log    *report.Log
+	// known holds the pods of the first listings.
+	known    map[types.UID]bool
+	listings int
+}
+
 // evict makes one attempt, and reports whether it found nothing left to evict.
-func evict(ctx context.Context, client kubernetes.Interface, name string, pause time.Duration, announce func([]corev1.Pod, string)) (empty bool, err error) {
-	node, err := client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+func (d *drainer) evict(ctx context.Context) (empty bool, err error) {
+	node, err := d.client.CoreV1().Nodes().Get(ctx, d.node, metav1.GetOptions{})
 	if err != nil {
 		return apierrors.IsNotFound(err), err
 	}
 	// The library waits for as long as it is let, and the node may die meanwhile.
-	attempt, cancel := context.WithTimeout(ctx, 15*pause)
+	attempt, cancel := context.WithTimeout(ctx, 15*d.pause)
 	defer cancel()
-	helper := newHelper(attempt, client)
-	helper.EvictErrorRetryDelay = pause
+	helper := newHelper(attempt, d.client)
+	helper.EvictErrorRetryDelay = d.pause
 	if err := kubectl.RunCordonOrUncordon(helper, node, true); err != nil {
 		return false, err
 	}
-	list, errs := helper.GetPodsForDeletion(name)
+	list, errs := helper.GetPodsForDeletion(d.node)
 	if len(errs) > 0 {
 		return false, errors.Join(errs...)
 	}
-	pods := list.Pods()
+	pods := d.withoutLatecomers(list.Pods())
 	if isDead(node) {
 		pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 		// The library would count a pod's whole grace period before its patience.
@@ -98,11 +101,27 @@ func evict(ctx context.Context, client kubernetes.Interface, name string, pause 
 	if len(pods) == 0 {
 		return true, nil
 	}
-	announce(pods, unmanaged(pods))
+	if d.listings == 1 {
+		d.log.Step(d.node, "evicting %d pods", len(pods))
+		if names := unmanaged(pods); len(names) > 0 {
+			d.log.Warn(d.node, "no controller will make these pods again: %s", strings.Join(names, ", "))
+		}
+	}
 	if err := helper.DeleteOrEvictPods(pods); err != nil && (attempt.Err() == nil || ctx.Err() != nil) {
 		return false, err
 	}
 	return false, nil
+}
+
+// withoutLatecomers lets a drain end though a controller puts its pod back, cordon or not.
+// The second listing still counts, for a pod that the scheduler was binding at the time of the cordon.
+func (d *drainer) withoutLatecomers(pods []corev1.Pod) []corev1.Pod {
+	if d.listings++; d.listings <= 2 {
+		for i := range pods {
+			d.known[pods[i].UID] = true
+		}
+	}
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !d.known[pod.UID] })
 }
 
 func newHelper(ctx context.Context, client kubernetes.Interface) *kubectl.Helper {
@@ -119,17 +138,13 @@ func isDead(node *corev1.Node) bool {
 	})
 }
 
-func unmanaged(pods []corev1.Pod) string {
-	var names []string
+func unmanaged(pods []corev1.Pod) (names []string) {
 	for i := range pods {
 		if pod := &pods[i]; metav1.GetControllerOf(pod) == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
 			names = append(names, pod.Namespace+"/"+pod.Name)
 		}
 	}
-	if len(names) == 0 {
-		return ""
-	}
-	return "no controller will make these pods again: " + strings.Join(names, ", ")
+	return names
 }
 
 // Uncordon lets pods onto a node again. An absent one is no error.

@@ -19,7 +19,7 @@ type groupRoll struct {
 }
 
 func (r *roller) rollGroup(ctx context.Context, group *spec.Group) error {
-	machines, err := r.machines(ctx)
+	machines, nodes, err := r.survey(ctx)
 	if err != nil {
 		return err
 	}
@@ -31,6 +31,9 @@ func (r *roller) rollGroup(ctx context.Context, group *spec.Group) error {
 	g := &groupRoll{r, group, within(group, size), r.state.outdated(members)}
 	if !begun && len(g.old) == 0 {
 		return nil
+	}
+	if err := checkVersionSkew(r.cluster, nodes); err != nil && group.Role == spec.RoleWorker && len(g.old) > 0 {
+		return err
 	}
 	if err := g.begin(ctx, members); err != nil {
 		return err
@@ -48,11 +51,6 @@ func (r *roller) rollGroup(ctx context.Context, group *spec.Group) error {
 }
 
 func (g *groupRoll) begin(ctx context.Context, members []Machine) error {
-	if g.group.Role == spec.RoleWorker && len(g.old) > 0 {
-		if err := g.checkVersionSkew(ctx); err != nil {
-			return err
-		}
-	}
 	g.log.Step(g.group.Name, "replacing %d of %d machines", len(g.old), len(members))
 	if err := g.save(ctx, func(s *state) { s.Sizes[g.group.Name] = g.size }); err != nil {
 		return err

@@ -34,6 +34,8 @@ type roller struct {
 	cluster     *spec.Cluster
 	authorities *pki.Authorities
 	log         *report.Log
+	// behind says, by ID, why a machine that the cloud takes for up to date is not.
+	behind map[string]string
 	// forwardEtcd is set once etcd has answered through the API server.
 	forwardEtcd bool
 
@@ -120,5 +122,5 @@ func (r *roller) machines(ctx context.Context) ([]Machine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing the machines: %w", err)
 	}
-	return machines, nil
+	return r.withBehind(machines), nil
 }

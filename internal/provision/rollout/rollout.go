@@ -39,7 +39,7 @@ func Run(ctx context.Context, cloud Cloud, config *rest.Config, cluster *spec.Cl
 		return err
 	}
 	defer r.close()
-	machines, err := r.machines(ctx)
+	machines, _, err := r.survey(ctx)
 	if err != nil {
 		return err
 	}

@@ -3,12 +3,7 @@ package rollout
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/lazuli-k8s/lazuli/internal/provision/health"
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
@@ -84,26 +79,4 @@ func (r *roller) await(ctx context.Context, check func() error) error {
 			return errors.Join(err, stopped)
 		}
 	}
-}
-
-// checkVersionSkew refuses to make kubelets that are newer than an API server, which Kubernetes does not support.
-func (r *roller) checkVersionSkew(ctx context.Context) error {
-	wanted, err := version.ParseGeneric(r.cluster.Spec.KubernetesVersion)
-	if err != nil {
-		return err
-	}
-	var nodes *corev1.NodeList
-	err = r.persist(ctx, func() (err error) {
-		nodes, err = r.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: controlPlaneLabel})
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("listing the control planes: %w", err)
-	}
-	for _, node := range nodes.Items {
-		if runs, _ := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion); runs != nil && runs.Minor() < wanted.Minor() {
-			return fmt.Errorf("the control plane %s runs %s, and workers must not be newer; roll the control planes first", node.Name, runs)
-		}
-	}
-	return nil
 }

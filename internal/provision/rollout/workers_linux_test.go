@@ -162,3 +162,20 @@ func TestAStateFromANewerLazuliIsLeftAlone(t *testing.T) {
 	wantError(t, w.run(Options{}), "upgrade lazuli")
 	w.wantEvents()
 }
+
+func TestAWorkerWithAnOlderKubeletIsOutOfDate(t *testing.T) {
+	w := newWorld(t)
+	w.group("w", spec.RoleWorker, 1)
+	w.machines[0].Outdated, w.cluster.Spec.KubernetesVersion = "", "1.34.10"
+	w.cluster.Spec.Assets.Overrides = []spec.AssetOverride{{Name: spec.AssetKubelet, URL: "https://example.com/kubelet"}}
+	w.must(w.run(Options{}))
+	w.wantEvents()
+
+	w.cluster.Spec.Assets.Overrides = nil
+	w.must(w.run(Options{}))
+	if got := w.log.Changes(); len(got) != 1 || !strings.HasSuffix(got[0].What, "since its kubelet is 1.34.3") {
+		t.Errorf("the changes are %v", got)
+	}
+	w.must(w.run(Options{}))
+	w.wantEvents("grow w to 2", "delete vm1")
+}
