@@ -91,9 +91,13 @@ func metadataGuard(endpoint string) (spec.Hook, error) {
 	if err != nil {
 		return spec.Hook{}, err
 	}
+	port := "80"
+	if service.Scheme == "https" {
+		port = "443"
+	}
 	return spec.Hook{
 		Name: "guard-metadata", Before: []string{"kubelet.service"},
-		Command: []string{"/bin/sh", "-ec", guardScript, "guard-metadata", service.Hostname(), cmp.Or(service.Port(), service.Scheme)},
+		Command: []string{"/bin/sh", "-ec", guardScript, "guard-metadata", service.Hostname(), cmp.Or(service.Port(), port)},
 	}, nil
 }
 
