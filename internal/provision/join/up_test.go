@@ -19,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/lazuli-k8s/lazuli/internal/azsim"
+	"github.com/lazuli-k8s/lazuli/internal/provision/kubeadm"
 	"github.com/lazuli-k8s/lazuli/internal/provision/pki"
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
 )
@@ -42,6 +43,21 @@ func TestWorkerGetsAnHourUnderItsOwnName(t *testing.T) {
 	}
 	if files := worker.files(); len(files) > 0 {
 		t.Errorf("the join left %v", files)
+	}
+}
+
+func TestWhatMachinesAreToldIsEnoughForKubeadm(t *testing.T) {
+	r := newRig(t).serve()
+	r.bundle.Founder = ""
+	r.publish()
+	for group, of := range map[string]azsim.Node{"control": r.control, "web": r.web[0]} {
+		told := r.vm(of, group).join()
+		whole := kubeadm.Machine{Cluster: r.bundle.Cluster, Group: r.bundle.Cluster.Group(group), Name: told.Name, Address: told.Address}
+		own := whole
+		own.Cluster, own.Group = told.Cluster, told.Group
+		if diff := cmp.Diff(must(whole.Render()).Files, must(own.Render()).Files); diff != "" {
+			t.Errorf("kubeadm's files for %s (-from the whole spec +from what it is told):\n%s", group, diff)
+		}
 	}
 }
 

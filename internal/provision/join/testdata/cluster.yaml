@@ -42,7 +42,7 @@ spec:
           - {path: /etc/own, secret: true, content: {inline: secret-control-file}}
     - name: web
       role: Worker
-      machines: {size: Standard_D2s_v5, min: 2, max: 500}
+      machines: {size: Standard_D2s_v5, min: 2, max: 250}
       labels: {node-role.kubernetes.io/web: "", node-restriction.kubernetes.io/tier: web}
       taints:
         - {key: web, effect: NoSchedule}
