@@ -31,7 +31,7 @@ export LAZULI_CONTROLLER := $(LAZULI_BIN)/cloud-controller-manager
 
 .DEFAULT_GOAL := help
 .PHONY: help build install dist image test test-race test-dist fuzz bench soak lint generate manifests demo sandbox clean
-.PHONY: test-hosts test-hosts-short mutants control-plane helm azurite opentofu qemu-img demo-program
+.PHONY: test-hosts test-hosts-short bench-hosts mutants control-plane helm azurite opentofu qemu-img demo-program
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -65,7 +65,7 @@ test-dist: control-plane ## Test the image builder, and the programs from dist a
 	@hack/test-dist.sh
 
 # Static, since the programs also run on the hosts and in pods.
-test-hosts test-hosts-short: export CGO_ENABLED := 0
+test-hosts test-hosts-short bench-hosts: export CGO_ENABLED := 0
 
 test-hosts: control-plane helm opentofu build ## Test provisioning on real hosts, booted in namespaces (needs root)
 	@hack/lab/prepare.sh full >/dev/null
@@ -74,6 +74,10 @@ test-hosts: control-plane helm opentofu build ## Test provisioning on real hosts
 test-hosts-short: build ## Run the quick part of those tests, on two hosts (needs root)
 	@hack/lab/prepare.sh short >/dev/null
 	@go test -tags hosts -count=1 -timeout 20m -v -short $(TESTFLAGS) ./tests/hosts
+
+bench-hosts: build ## Time a cluster on five such hosts beside plain kubeadm (needs root)
+	@hack/lab/prepare.sh full >/dev/null
+	@LAZULI_BENCH_HOSTS=1 go test -tags hosts -count=1 -timeout 1h -v -run BesidePlainKubeadm $(TESTFLAGS) ./tests/hosts
 
 fuzz: ## Run every fuzz target in PACKAGES for FUZZTIME
 	@FUZZTIME='$(FUZZTIME)' hack/fuzz.sh $(PACKAGES)
