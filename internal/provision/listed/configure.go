@@ -26,15 +26,22 @@ func (s *Site) configure() {
 		}
 		m.Authorities, m.Found, m.EtcdAddresses, m.Peers = authorities, target.founder, leavingEtcd, nil
 		m.APIAddresses = apiAddresses(target, planes, s.Cluster.Spec.API.Address)
-		if provider := s.Cluster.Spec.CloudProvider; provider != nil && provider.Config != nil {
-			m.CloudConfig = []byte(provider.Config.Text())
-		}
+		m.CloudConfig = cloudConfig(s.Cluster, target.Group)
 		for _, other := range present {
 			if other.Name != target.Name && other.Address != target.Address {
 				m.Peers = append(m.Peers, node.Peer{Name: other.Name, Address: other.Address, PodCIDR: s.ranges[other.Name]})
 			}
 		}
 	}
+}
+
+// cloudConfig may hold a login, so it goes only where something reads it.
+func cloudConfig(cluster *spec.Cluster, group *spec.Group) []byte {
+	provider, acr := cluster.Spec.CloudProvider, cluster.NodeOf(group).Kubelet.ACRLogin
+	if provider == nil || group.Role != spec.RoleControlPlane && (group.Role != spec.RoleWorker || acr == nil || !*acr) {
+		return nil
+	}
+	return []byte(provider.Config.Text())
 }
 
 func (s *Site) etcdRole() spec.Role {

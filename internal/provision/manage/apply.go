@@ -5,15 +5,12 @@ import (
 	"context"
 	"errors"
 
-	"github.com/lazuli-k8s/lazuli/internal/provision/addon"
 	"github.com/lazuli-k8s/lazuli/internal/provision/azure"
-	"github.com/lazuli-k8s/lazuli/internal/provision/kubeadm"
 	"github.com/lazuli-k8s/lazuli/internal/provision/listed"
 	"github.com/lazuli-k8s/lazuli/internal/provision/report"
 	"github.com/lazuli-k8s/lazuli/internal/provision/rollout"
 	"github.com/lazuli-k8s/lazuli/internal/provision/run"
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
-	"github.com/lazuli-k8s/lazuli/internal/provision/store"
 	"github.com/lazuli-k8s/lazuli/internal/provision/tofu"
 )
 
@@ -50,32 +47,6 @@ func Apply(ctx context.Context, r *run.Run, options ApplyOptions) error {
 	}
 	_, err = await(ctx, r, site)
 	return err
-}
-
-// Check reports all that is wrong with a spec and shows without a machine.
-func Check(r *run.Run) error {
-	return errors.Join(checkUnpaused(r), r.Cluster.ValidateChange(binding(r.State.Record(), r.Cluster)), kubeadm.Check(r.Cluster), addon.Check(r.Cluster))
-}
-
-func checkUnpaused(r *run.Run) error {
-	if r.Cluster.Spec.Paused && !r.DryRun {
-		return errors.New("spec.paused holds back every change; turn it off first")
-	}
-	return nil
-}
-
-// binding returns the stored spec as far as it limits the next, or nil if nothing was made from it.
-func binding(record *store.Record, next *spec.Cluster) *spec.Cluster {
-	if record.Cluster == nil || !record.Founded && len(record.Hosts) == 0 && len(record.Module) == 0 && record.Azure == nil {
-		return nil
-	}
-	previous := record.Cluster
-	previous.Default()
-	if previous.Spec.Azure == nil {
-		// The hosts know which release they have reached. An upgrade that never began can be taken back.
-		previous.Spec.KubernetesVersion = next.Spec.KubernetesVersion
-	}
-	return previous
 }
 
 // on returns the same run with a cluster whose groups list a module's hosts.
