@@ -245,7 +245,7 @@ func (c *Client) Promote(ctx context.Context, member Member) error {
 // change repeats a change of membership, at any member but the one concerned, until it is accepted.
 func (c *Client) change(ctx context.Context, what, concerned string, call func(context.Context, *clientv3.Client) error) error {
 	var last error
-	err := wait.PollUntilContextTimeout(ctx, time.Second, changeTimeout, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, changeTimeout, true, func(ctx context.Context) (bool, error) {
 		client, err := c.working(ctx, concerned)
 		if err == nil {
 			ctx, cancel := context.WithTimeout(ctx, callTimeout)
