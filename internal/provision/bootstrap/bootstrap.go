@@ -44,6 +44,7 @@ type Machine struct {
 
 // Inspect looks at a host, and changes nothing.
 func Inspect(ctx context.Context, h host.Host, r Request, options node.Options) (*Machine, error) {
+	options.Where = r.Name
 	m := &Machine{Host: h, Request: r, Options: options}
 	var err error
 	if m.Facts, err = node.Gather(ctx, h); err != nil {

@@ -2,7 +2,6 @@ package bootstrap
 
 import (
 	"encoding/json"
-	"slices"
 	"strings"
 	"testing"
 
@@ -35,7 +34,7 @@ func TestMemberFormat(t *testing.T) {
 	text, err := json.MarshalIndent(Member{
 		Format: memberFormat, Cluster: "demo", Authority: AuthorityDigest("ours\n"), Name: "a", Address: "192.0.2.1", Role: spec.RoleControlPlane,
 		Stage: Finished, Founder: true, Version: "v1.34.3", Kubelet: "v1.33.4", Cordoned: true,
-		Settings: map[spec.PatchTarget]string{spec.TargetEtcd: "01"}, Names: []string{"k8s.example.com"}, Peers: []Peer{{"b", "192.0.2.2", "10.244.1.0/24"}},
+		Settings: map[spec.PatchTarget]string{spec.TargetEtcd: "01"}, Names: []string{"k8s.example.com"},
 	}, "", "  ")
 	if err != nil {
 		t.Fatal(err)
@@ -81,18 +80,6 @@ func TestP05AControlPlaneNeedsNoBalancerToReachItself(t *testing.T) {
 		if got := strings.Join(m.apiAddresses(), " "); got != test.want {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
 		}
-	}
-}
-
-func TestRoutesOutliveTheAPIServer(t *testing.T) {
-	m := Machine{Request: request(spec.RoleWorker), Member: Member{Peers: []Peer{{"b", "1", "B"}, {"c", "2", "C"}, {"d", "3", "D"}}}}
-	m.Peers = []node.Peer{{Name: "b", Address: "1"}, {Name: "c", Address: "2"}, {Name: "d", Address: "moved"}, {Name: "e", Address: "4", PodCIDR: "C"}}
-	var got []string
-	for _, peer := range m.nodeConfig().Peers {
-		got = append(got, peer.PodCIDR)
-	}
-	if want := []string{"B", "", "", "C"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -53,15 +53,6 @@ type Member struct {
 	// Settings has the digest of each static pod that was last seen to work, and Names what the API server's certificate is for.
 	Settings map[spec.PatchTarget]string `json:"settings,omitempty"`
 	Names    []string                    `json:"names,omitempty"`
-	// Peers keeps the other nodes' pod ranges, for a run that cannot ask the API server.
-	Peers []Peer `json:"peers,omitempty"`
-}
-
-// Peer is another node and its pods' range.
-type Peer struct {
-	Name    string `json:"name"`
-	Address string `json:"address"`
-	PodCIDR string `json:"podCIDR"`
 }
 
 // InCluster reports whether kubeadm has finished with the machine.
@@ -125,7 +116,7 @@ func (m *Machine) Preflight() error {
 	if err := m.Member.admits(m.Request); err != nil {
 		return err
 	}
-	return node.Preflight(m.Config, m.Facts)
+	return node.Preflight(m.nodeConfig(), m.Facts)
 }
 
 func (m Member) admits(r Request) error {

@@ -41,7 +41,8 @@ func (m *Machine) converge(ctx context.Context, kubelet string) error {
 			return err
 		}
 	}
-	return m.recordConverged(ctx, config)
+	m.converged = config
+	return nil
 }
 
 // Settle follows what has changed since Prepare: the way to the API server, and the other hosts and their pods' ranges.
@@ -57,7 +58,7 @@ func (m *Machine) Settle(ctx context.Context) error {
 		err = m.converge(ctx, m.Member.Kubelet)
 	case !slices.Equal(config.Peers, m.converged.Peers):
 		if err = node.ConvergeRoutes(ctx, m.Host, config, m.Facts, m.Options); err == nil {
-			err = m.recordConverged(ctx, config)
+			m.converged = config
 		}
 	}
 	if err != nil {
@@ -66,34 +67,11 @@ func (m *Machine) Settle(ctx context.Context) error {
 	return m.Record(ctx, func(member *Member) { member.Stage = Finished })
 }
 
-func (m *Machine) recordConverged(ctx context.Context, config node.Config) error {
-	m.converged = config
-	return m.Record(ctx, func(member *Member) {
-		member.Peers = nil
-		for _, peer := range config.Peers {
-			if peer.PodCIDR != "" {
-				member.Peers = append(member.Peers, Peer(peer))
-			}
-		}
-	})
-}
-
 func (m *Machine) nodeConfig() node.Config {
 	config := m.Config
 	config.APIAddresses = m.apiAddresses()
 	if m.Group.Role != spec.RoleBastion {
 		config.Images = append([]string{kubeadm.SandboxImage(m.Cluster)}, config.Images...)
-	}
-	config.Peers = slices.Clone(config.Peers)
-	for i, peer := range config.Peers {
-		known := slices.IndexFunc(m.Member.Peers, func(p Peer) bool { return p.Name == peer.Name && p.Address == peer.Address })
-		if peer.PodCIDR != "" || known < 0 {
-			continue
-		}
-		// The range may have passed to another node since.
-		if cidr := m.Member.Peers[known].PodCIDR; !slices.ContainsFunc(config.Peers, func(p node.Peer) bool { return p.PodCIDR == cidr }) {
-			config.Peers[i].PodCIDR = cidr
-		}
 	}
 	return config
 }
