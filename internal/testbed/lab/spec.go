@@ -57,7 +57,7 @@ func (s *Site) Spec(name string, groups ...spec.Group) *spec.Cluster {
 				Kubelet:    spec.Kubelet{Config: &spec.Source{Inline: kubeletConfig}},
 				Containerd: spec.Containerd{From: spec.FromPackage, Config: &spec.Source{Inline: containerdConfig}},
 			},
-			RollingUpdate: spec.RollingUpdate{DrainTimeout: limit, ControlPlaneInterval: pause, WorkerInterval: pause, BastionInterval: pause},
+			RollingUpdate: spec.RollingUpdate{DrainTimeout: limit, ControlPlaneInterval: pause, WorkerInterval: pause},
 			Validation:    spec.Validation{Timeout: limit},
 		},
 	}
