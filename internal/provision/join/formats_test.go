@@ -3,10 +3,8 @@ package join
 import (
 	"bytes"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -16,33 +14,21 @@ import (
 	"github.com/lazuli-k8s/lazuli/internal/identity"
 	"github.com/lazuli-k8s/lazuli/internal/provision/pki"
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
+	"github.com/lazuli-k8s/lazuli/internal/testbed/golden"
 )
 
-var update = flag.Bool("update", false, "rewrite the golden files")
-
-func golden(t *testing.T, name string, got []byte) {
-	t.Helper()
-	file := filepath.Join("testdata", name)
-	if *update {
-		check(t, os.WriteFile(file, got, 0o600))
-	}
-	if diff := cmp.Diff(string(must(os.ReadFile(file))), string(got)); diff != "" {
-		t.Errorf("running machines and their control planes depend on %s (-want +got):\n%s", file, diff)
-	}
-}
-
-func indented(t *testing.T, content []byte) []byte {
+func indented(t *testing.T, content []byte) string {
 	t.Helper()
 	var out bytes.Buffer
 	check(t, json.Indent(&out, content, "", "  "))
-	return append(out.Bytes(), '\n')
+	return out.String() + "\n"
 }
 
 func TestCustomDataFormat(t *testing.T) {
 	c := testCluster()
 	c.Spec.Proxy = &spec.Proxy{URL: spec.Source{Inline: "http://proxy.example.com:3128"}, Except: []string{".blob.example.com"}}
 	for _, group := range []string{"control", "web"} {
-		golden(t, group+".mime", must(CustomData(must(NewBoot(c, c.Group(group), testSources)), []spec.UserData{script("own.sh", "#!/bin/sh\n")})))
+		golden.Check(t, group+".mime", string(must(CustomData(must(NewBoot(c, c.Group(group), testSources)), []spec.UserData{script("own.sh", "#!/bin/sh\n")}))))
 	}
 }
 
@@ -56,7 +42,7 @@ func TestBundleFormat(t *testing.T) {
 	first := must(bundle.Encode(nil))
 	bundle.Cluster.Spec.KubernetesVersion = "1.35.0"
 	second := must(bundle.Encode(first))
-	golden(t, "bundle.json", indented(t, second))
+	golden.Check(t, "bundle.json", indented(t, second))
 
 	read := must(decodeBundle(must(os.ReadFile("testdata/bundle.json"))))
 	if again := must(read.Encode(second)); !bytes.Equal(again, second) {
@@ -69,7 +55,7 @@ func TestBundleFormat(t *testing.T) {
 
 func TestProtocolFormat(t *testing.T) {
 	c := testCluster()
-	golden(t, "protocol.json", indented(t, must(json.Marshal(map[string]any{
+	golden.Check(t, "protocol.json", indented(t, must(json.Marshal(map[string]any{
 		"GET " + noncePath: challenge{Nonce: "1234567890"},
 		"POST " + joinPath: application{Group: "web", Document: []byte("document"), Issuers: [][]byte{[]byte("issuer")}},
 		"answer":           grant{Name: "web000000", Settings: settingsOf(c, c.Group("web")), CloudConfig: []byte("{}"), Certificate: "certificate"},
@@ -84,7 +70,7 @@ func TestFingerprintFormat(t *testing.T) {
 	for _, group := range c.Spec.InstanceGroups {
 		fmt.Fprintln(&lines, group.Name, Fingerprint(c, &group))
 	}
-	golden(t, "fingerprints.txt", []byte(lines.String()))
+	golden.Check(t, "fingerprints.txt", lines.String())
 }
 
 func TestFingerprintChangesOnlyForThoseAffected(t *testing.T) {
@@ -99,8 +85,14 @@ func TestFingerprintChangesOnlyForThoseAffected(t *testing.T) {
 		"size":               {func(c *spec.Cluster) { c.Group("web").Machines.Size = "Standard_D4s_v5" }, []string{"web"}},
 		"labels":             {func(c *spec.Cluster) { c.Group("payments").Labels = nil }, []string{"payments"}},
 		"API server":         {func(c *spec.Cluster) { c.Spec.APIServer.ExtraArgs = nil }, []string{"control"}},
-		"version":            {func(c *spec.Cluster) { c.Spec.KubernetesVersion = "1.35.0" }, []string{"control", "web", "payments"}},
-		"everyone's file":    {func(c *spec.Cluster) { c.Spec.Node.Files[0].Content.Inline = "new" }, []string{"control", "web", "payments", "jump"}},
+		"empty lists": {func(c *spec.Cluster) {
+			c.Spec.Images.Archives, c.Spec.Scheduler.ExtraArgs = []spec.ImageArchive{}, []spec.Arg{}
+		}, nil},
+		"node ports": {func(c *spec.Cluster) {
+			c.Spec.APIServer.ExtraArgs = append(c.Spec.APIServer.ExtraArgs, spec.Arg{Name: "service-node-port-range", Value: "20000-22767"})
+		}, []string{"control", "web", "payments"}},
+		"version":         {func(c *spec.Cluster) { c.Spec.KubernetesVersion = "1.35.0" }, []string{"control", "web", "payments"}},
+		"everyone's file": {func(c *spec.Cluster) { c.Spec.Node.Files[0].Content.Inline = "new" }, []string{"control", "web", "payments", "jump"}},
 	} {
 		before, after := testCluster(), testCluster()
 		c.change(after)

@@ -1,11 +1,10 @@
 package join
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"slices"
 
+	"github.com/lazuli-k8s/lazuli/internal/provision/host"
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
 )
 
@@ -27,9 +26,9 @@ func settingsOf(c *spec.Cluster, group *spec.Group) *spec.Cluster {
 		// That there is one matters to a node. What it holds does not, and may be secret.
 		own.Network.Manifest = &spec.Source{Inline: "# applied by lazuli cluster apply\n"}
 	}
-	if all.Azure != nil && all.Proxy != nil {
-		// For the proxy's exceptions.
-		own.Azure.Network = spec.AzureNetwork{CIDRs: all.Azure.Network.CIDRs}
+	if all.Azure != nil {
+		// For the host's firewall and the proxy's exceptions. Without the ID, the defaults would make up a range.
+		own.Azure.Network = spec.AzureNetwork{ID: all.Azure.Network.ID, CIDRs: all.Azure.Network.CIDRs}
 	}
 	if all.CloudProvider != nil {
 		own.CloudProvider = &spec.CloudProvider{MetadataEndpoint: all.CloudProvider.MetadataEndpoint}
@@ -43,6 +42,8 @@ func settingsOf(c *spec.Cluster, group *spec.Group) *spec.Cluster {
 	}
 
 	own.KubernetesVersion, own.KubeProxy.Mode = all.KubernetesVersion, all.KubeProxy.Mode
+	// For the host's firewall.
+	own.APIServer.ExtraArgs = slices.DeleteFunc(slices.Clone(all.APIServer.ExtraArgs), func(a spec.Arg) bool { return a.Name != "service-node-port-range" })
 	own.InstanceGroups[0].Labels, own.InstanceGroups[0].Taints, own.InstanceGroups[0].Schedulable = group.Labels, group.Taints, group.Schedulable
 	own.Assets = spec.Assets{Mirror: all.Assets.Mirror, Overrides: slices.DeleteFunc(slices.Clone(all.Assets.Overrides), func(o spec.AssetOverride) bool {
 		return o.Name == spec.AssetLazuli || isForOtherMachines(o, group)
@@ -84,7 +85,15 @@ func Fingerprint(c *spec.Cluster, group *spec.Group) string {
 	if all.CloudProvider != nil && group.Role == spec.RoleControlPlane {
 		own.CloudProvider.Config = all.CloudProvider.Config
 	}
-	digest := sha256.New()
-	_ = json.NewEncoder(digest).Encode(own) //nolint:errchkjson // A spec is plain data.
-	return hex.EncodeToString(digest.Sum(nil)[:8])
+	return host.Digest(canonical(own))[:16]
+}
+
+// canonical encodes an empty list like none, as a spec has them once it has been stored.
+func canonical(settings *spec.ClusterSpec) []byte {
+	// A spec is plain data, so none of this fails.
+	var reread spec.ClusterSpec
+	content, _ := json.Marshal(settings)
+	_ = json.Unmarshal(content, &reread)
+	content, _ = json.Marshal(reread)
+	return content
 }

@@ -61,6 +61,17 @@ func TestWhatMachinesAreToldIsEnoughForKubeadm(t *testing.T) {
 	}
 }
 
+func TestWorkerKnowsTheNetworkThatItsFirewallTrusts(t *testing.T) {
+	r := newRig(t).serve()
+	for _, network := range []spec.AzureNetwork{{CIDRs: []string{"10.224.0.0/12"}}, {ID: "existing"}} {
+		r.bundle.Cluster.Spec.Azure.Network = network
+		r.publish()
+		if got := r.vm(r.web[0], "web").join().Cluster.Spec.Azure.Network.CIDRs; !slices.Equal(got, network.CIDRs) {
+			t.Errorf("in the network %+v, it trusts %v", network, got)
+		}
+	}
+}
+
 func TestMachinesAreToldOnlyTheirOwnSecrets(t *testing.T) {
 	r := newRig(t).serve()
 	for group, c := range map[string]struct {
