@@ -42,7 +42,7 @@ func Up(ctx context.Context, r *run.Run, local Local) error {
 	if len(here) == 0 {
 		return fmt.Errorf("the spec lists no host named %s; pass --name with the name that it has there", local.Name)
 	}
-	if err := errors.Join(s.survey(ctx, here), here.faults()); err != nil {
+	if err := errors.Join(s.survey(ctx, here, false), here.faults()); err != nil {
 		return err
 	}
 	target, m := here[0], here[0].machine

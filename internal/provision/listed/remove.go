@@ -114,25 +114,3 @@ func (s *Site) forget(ctx context.Context, target *seat, withKey bool) error {
 		}
 	})
 }
-
-// Delete resets every host of the cluster. Unless told to skip them, it changes nothing while any does not answer.
-func (s *Site) Delete(ctx context.Context, skipUnreachable bool) error {
-	for _, target := range s.seats {
-		if skipUnreachable && (ssh.IsUnreachable(target.fault) || isWrongKey(target.fault)) {
-			s.Log.Warn(target.Name, "it does not answer, so it is not reset and keeps the cluster's credentials")
-			target.fault = nil
-		}
-	}
-	if err := s.seats.faults(); err != nil {
-		return fmt.Errorf("%w\nNo host has been changed; --skip-unreachable leaves out those that do not answer", err)
-	}
-	if s.Cluster.Spec.CloudProvider != nil {
-		s.Log.Warn("azure", "what the controller made stays; delete LoadBalancer Services first")
-	}
-	return together(s.seats.where(s.owns), func(target *seat) error {
-		if err := s.each(ctx, seats{target}, reset); err != nil {
-			return err
-		}
-		return s.forget(ctx, target, false)
-	})
-}

@@ -105,7 +105,10 @@ func (s *seat) stored() store.Host {
 }
 
 // Open connects to every host and looks at it. It changes none. A host that does not answer is no error yet.
-func Open(ctx context.Context, r *run.Run) (*Site, error) {
+func Open(ctx context.Context, r *run.Run) (*Site, error) { return open(ctx, r, false) }
+
+// open stops at a listed host with the wrong key, unless it is to pass over such hosts.
+func open(ctx context.Context, r *run.Run, passOver bool) (*Site, error) {
 	settings := r.Cluster.Spec.SSH
 	dialer, err := ssh.NewDialer(settings, r.State)
 	if err != nil {
@@ -116,7 +119,7 @@ func Open(ctx context.Context, r *run.Run) (*Site, error) {
 		Run: r, hangUp: dialer.Close, seats: seatsOf(r.Cluster, r.State.Record().Hosts),
 		runner: fleet.New(connect, fleet.Options{Parallel: int(settings.Parallel), Timeout: settings.StepTimeout.Duration, Log: r.Log}),
 	}
-	if err := s.survey(ctx, s.seats); err != nil {
+	if err := s.survey(ctx, s.seats, passOver); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -129,11 +132,11 @@ func (s *Site) Close() {
 	s.hangUp()
 }
 
-func (s *Site) survey(ctx context.Context, targets seats) error {
+func (s *Site) survey(ctx context.Context, targets seats, passOver bool) error {
 	// No host is sent a command before every listed one has proved who it is.
 	s.noteFaults(ctx, targets, "connect", func(context.Context, *seat, host.Host) error { return nil })
 	impostors := targets.listed().where(func(target *seat) bool { return isWrongKey(target.fault) })
-	if err := impostors.faults(); err != nil {
+	if err := impostors.faults(); err != nil && !passOver {
 		return err
 	}
 	s.noteFaults(ctx, targets.where(func(target *seat) bool { return target.fault == nil }), "inspect", func(ctx context.Context, target *seat, h host.Host) (err error) {

@@ -53,10 +53,5 @@ func destroy(ctx context.Context, r *run.Run, skipUnreachable bool) error {
 	case r.State.Record().Authorities == nil:
 		return nil // No host was changed.
 	}
-	site, err := listed.Open(ctx, r)
-	if err != nil {
-		return err
-	}
-	defer site.Close()
-	return site.Delete(ctx, skipUnreachable)
+	return listed.Delete(ctx, r, skipUnreachable)
 }
