@@ -74,7 +74,7 @@ func (m *Machine) mayRestartEtcd(ctx context.Context) error {
 	defer store.Close()
 	members, err := store.Members(ctx)
 	if err != nil {
-		return nil //nolint:nilerr // There is no quorum to lose, and the new settings may be the repair.
+		return nil // There is no quorum to lose, and the new settings may be the repair.
 	}
 	if self, _ := members.Find(m.Name, m.Address); self.Healthy && len(members.Unhealthy()) > 0 {
 		return fmt.Errorf("etcd is not restarted here while %s does not answer; repair that, or take it out of the spec", strings.Join(members.Unhealthy(), " and "))

@@ -111,7 +111,7 @@ func (s *Site) othersServe(ctx context.Context, target *seat) bool {
 		defer cancel()
 		conn, err := target.machine.Host.DialContext(ctx, "tcp", net.JoinHostPort(other.Address, port))
 		if err != nil {
-			return nil //nolint:nilerr // Silence is the hoped-for answer.
+			return nil // Silence is the hoped-for answer.
 		}
 		conn.Close()
 		return errors.New("it serves")

@@ -145,7 +145,7 @@ func (s *Status) describeNodes(ctx context.Context, cluster *spec.Cluster, site 
 	defer cancel()
 	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return nil //nolint:nilerr // The check has said so.
+		return nil // The check has said so.
 	}
 	for _, n := range nodes.Items {
 		i := slices.IndexFunc(s.Machines, func(m Machine) bool { return m.Name == n.Name })

@@ -28,12 +28,11 @@ func sample() string { return string(must(os.ReadFile("testdata/hosts.yaml"))) }
 
 func parse(text string) (*Cluster, error) { return Parse("c.yaml", []byte(text), "") }
 
-func write(t *testing.T, path, text string) string {
+func write(t *testing.T, path, text string) {
 	t.Helper()
 	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	return path
 }
 
 func wantEqual[T any](t *testing.T, got, want T) {

@@ -97,7 +97,7 @@ func (r *reference) meaning(t reflect.Type, f field) string {
 func TestReferenceIsCurrent(t *testing.T) {
 	r := reference{comments(), []reflect.Type{reflect.TypeFor[ClusterSpec]()}}
 	var tables strings.Builder
-	for i := 0; i < len(r.queue); i++ {
+	for i := 0; i < len(r.queue); i++ { //nolint:intrange // The queue grows meanwhile.
 		fmt.Fprintf(&tables, "\n### %s\n\n| Field | Type | Meaning |\n|---|---|---|\n", r.queue[i].Name())
 		for _, f := range fieldsOf(r.queue[i]) {
 			kind, meaning := r.typeName(f.Type), r.meaning(r.queue[i], f)

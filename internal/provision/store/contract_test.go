@@ -143,7 +143,7 @@ func appliesAtOnceLoseNothing(t *testing.T, p place) {
 			})
 		}
 		stepping.Wait()
-		return errors.Join(append(errs, session.Close())...)
+		return errors.Join(errors.Join(errs...), session.Close())
 	}
 	errs := make([]error, applies)
 	var applying sync.WaitGroup
