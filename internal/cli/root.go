@@ -110,7 +110,7 @@ exits with 0 if there is nothing to act on, with 2 if there is, and with 1 on an
 		root.AddCommand(cmd)
 		a.addCompletions(cmd)
 	}
-	root.AddCommand(a.clusterCommand(), a.nodeCommand())
+	root.AddCommand(a.clusterCommand(), a.nodeCommand(), a.operatorCommand())
 	return root
 }
 

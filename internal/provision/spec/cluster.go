@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-//go:generate go tool -modfile=../../../hack/tools/controller-gen/go.mod controller-gen object paths=.
+//go:generate go tool -modfile=../../../hack/tools/controller-gen/go.mod controller-gen object crd paths=. output:crd:dir=../../../deploy/operator/crds
 //go:generate go test -run TestReferenceIsCurrent -update
 
 // The API group and version of both kinds.
@@ -23,6 +23,16 @@ const (
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
+// +kubebuilder:resource:shortName=lzc,categories=lazuli
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z0-9-]{1,63}$')",message="a cluster's name has up to 63 lower-case letters, digits and dashes"
+// +kubebuilder:printcolumn:name=Version,type=string,JSONPath=`.spec.kubernetesVersion`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Status,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Paused,type=boolean,JSONPath=`.spec.paused`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Server,type=string,JSONPath=`.status.server`,priority=1
+// +kubebuilder:printcolumn:name=Job,type=string,JSONPath=`.status.lastJob.name`,priority=1
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
 type Cluster struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -33,10 +43,15 @@ type Cluster struct {
 }
 
 // ClusterSpec is what a cluster should be. With neither azure nor openTofu, its groups list their hosts.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.azure) || !has(self.openTofu)",message="give azure or openTofu, not both"
 type ClusterSpec struct {
 	// The release to run, such as 1.34.3.
+	// +kubebuilder:validation:Pattern=`^[vV]?1\.[0-9]+\.[0-9]+([-+].+)?$`
 	KubernetesVersion string `json:"kubernetesVersion"`
 	// The groups of machines. InstanceGroup objects add to these.
+	// +listType=map
+	// +listMapKey=name
 	InstanceGroups []Group `json:"instanceGroups,omitempty"`
 
 	// Makes the machines, and all that they need, on Azure.
@@ -134,6 +149,8 @@ type API struct {
 	// A DNS name or IP address that leads to the control planes, for kubeconfigs. Listed workers try it first if it is an IP address, and then each control plane in turn.
 	Address string `json:"address,omitempty"`
 	// The port, on that address and on each control plane. The default is 6443.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
 	Port int32 `json:"port,omitempty"`
 	// More names and addresses for the API server's certificate.
 	AdditionalSANs []string `json:"additionalSANs,omitempty"`
@@ -184,12 +201,4 @@ type Addon struct {
 	Name string `json:"name"`
 	// Kubernetes objects, as YAML or JSON.
 	Manifest Source `json:"manifest"`
-}
-
-// ClusterStatus is what the operator has found and done.
-type ClusterStatus struct {
-	// The checklist.
-	// +listType=map
-	// +listMapKey=type
-	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }

@@ -107,7 +107,11 @@ const (
 // Certificates says how long certificates last.
 type Certificates struct {
 	// The life of the control plane's and etcd's certificates. The default is 8760h, a year.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^(0|([0-9.]+(ns|us|ms|s|m|h))+)$`
 	Validity *metav1.Duration `json:"validity,omitempty"`
 	// The life of a new cluster's authorities. The default is 87600h.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^(0|([0-9.]+(ns|us|ms|s|m|h))+)$`
 	AuthorityValidity *metav1.Duration `json:"authorityValidity,omitempty"`
 }

@@ -9,6 +9,14 @@ import (
 // InstanceGroup is a group of machines, kept apart from its Cluster.
 //
 // +kubebuilder:object:root=true
+// +kubebuilder:resource:shortName=lzg,categories=lazuli
+// +kubebuilder:selectablefield:JSONPath=`.spec.cluster`
+// +kubebuilder:printcolumn:name=Cluster,type=string,JSONPath=`.spec.cluster`
+// +kubebuilder:printcolumn:name=Role,type=string,JSONPath=`.spec.role`
+// +kubebuilder:printcolumn:name=Size,type=string,JSONPath=`.spec.machines.size`
+// +kubebuilder:printcolumn:name=Min,type=integer,JSONPath=`.spec.machines.min`
+// +kubebuilder:printcolumn:name=Max,type=integer,JSONPath=`.spec.machines.max`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type InstanceGroup struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -19,6 +27,7 @@ type InstanceGroup struct {
 // InstanceGroupSpec is a group and the cluster that it belongs to.
 type InstanceGroupSpec struct {
 	// The Cluster's name. Beside the Cluster in a file, it may be left out.
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`
 	Cluster   string `json:"cluster"`
 	GroupSpec `json:",inline"`
 }
@@ -83,6 +92,8 @@ type Host struct {
 	// The name or address for SSH, if that is another.
 	SSHAddress string `json:"sshAddress,omitempty"`
 	// The SSH port, in place of the cluster's.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
 	Port int32 `json:"port,omitempty"`
 	// The SSH user, in place of the cluster's.
 	User string `json:"user,omitempty"`
@@ -95,6 +106,8 @@ type SSH struct {
 	// The user. Any but root needs sudo. The default is root.
 	User string `json:"user,omitempty"`
 	// The port. The default is 22.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
 	Port int32 `json:"port,omitempty"`
 	// A private key. Without one, the agent's keys and those in ~/.ssh are tried.
 	PrivateKey *Source `json:"privateKey,omitempty"`
@@ -111,6 +124,8 @@ type SSH struct {
 	// How many hosts are worked on at once. The default is 10.
 	Parallel int32 `json:"parallel,omitempty"`
 	// How long one step may take on one host. The default is 15m.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^(0|([0-9.]+(ns|us|ms|s|m|h))+)$`
 	StepTimeout *metav1.Duration `json:"stepTimeout,omitempty"`
 }
 
@@ -119,6 +134,8 @@ type Bastion struct {
 	// Its name or address.
 	Address string `json:"address"`
 	// The SSH port. The default is 22.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
 	Port int32 `json:"port,omitempty"`
 	// The SSH user, in place of the cluster's.
 	User string `json:"user,omitempty"`
@@ -149,14 +166,24 @@ type Bounds struct {
 type RollingUpdate struct {
 	Bounds `json:",inline"`
 	// How long a node's pods may take to leave. The default is 15m.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^(0|([0-9.]+(ns|us|ms|s|m|h))+)$`
 	DrainTimeout *metav1.Duration `json:"drainTimeout,omitempty"`
 	// The pause after a drain, for connections to end. The default is 5s.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^(0|([0-9.]+(ns|us|ms|s|m|h))+)$`
 	PostDrainDelay *metav1.Duration `json:"postDrainDelay,omitempty"`
 	// The pause after each control plane. The default is 15s.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^(0|([0-9.]+(ns|us|ms|s|m|h))+)$`
 	ControlPlaneInterval *metav1.Duration `json:"controlPlaneInterval,omitempty"`
 	// The pause after each worker. The default is 15s.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^(0|([0-9.]+(ns|us|ms|s|m|h))+)$`
 	WorkerInterval *metav1.Duration `json:"workerInterval,omitempty"`
 	// The pause after each bastion. The default is 15s.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^(0|([0-9.]+(ns|us|ms|s|m|h))+)$`
 	BastionInterval *metav1.Duration `json:"bastionInterval,omitempty"`
 	// Stops at a drain that fails. The default is true.
 	FailOnDrainError *bool `json:"failOnDrainError,omitempty"`
@@ -167,8 +194,12 @@ type RollingUpdate struct {
 // Validation says how long to wait for a healthy cluster.
 type Validation struct {
 	// How long to wait. The default is 15m.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^(0|([0-9.]+(ns|us|ms|s|m|h))+)$`
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 	// The time between looks. The default is 2s.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^(0|([0-9.]+(ns|us|ms|s|m|h))+)$`
 	PollInterval *metav1.Duration `json:"pollInterval,omitempty"`
 	// How many looks in a row must find it healthy. The default is 2.
 	Count int32 `json:"count,omitempty"`

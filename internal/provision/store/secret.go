@@ -70,6 +70,19 @@ func (s secret) load(ctx context.Context, name string) (slot, error) {
 	return current, nil
 }
 
+// InSecret returns the Record that a Secret holds under a cluster's name, or nil if it holds none.
+func InSecret(object *corev1.Secret, name string) (*Record, error) {
+	packed, found := object.Data[name+packedSuffix]
+	if !found {
+		return nil, nil
+	}
+	data, err := unpack(packed)
+	if err != nil {
+		return nil, errDamaged
+	}
+	return decode(data)
+}
+
 func (s secret) update(ctx context.Context, object *corev1.Secret) error {
 	size := 0
 	for _, value := range object.Data {
