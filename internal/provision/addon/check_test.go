@@ -111,12 +111,13 @@ cloudControllerManager:
   logVerbosity: 4
   env: [{name: NO_PROXY, value: mine}]
   tolerations: [{key: mine, operator: Exists}]`)
+	cluster.Spec.Azure = &spec.Azure{Network: spec.AzureNetwork{CIDRs: []string{"10.0.0.0/16"}}}
 	cluster.Spec.CloudProvider.MetadataEndpoint = "http://127.0.0.2:8080/$(HOME)"
 	cluster.Spec.Proxy = &spec.Proxy{URL: spec.Source{Inline: "http://proxy.example.com"}, Except: []string{".corp"}}
 	cluster.Spec.InstanceGroups = []spec.Group{{GroupSpec: spec.GroupSpec{Role: spec.RoleControlPlane, Taints: []spec.Taint{{Key: "dedicated"}}}}}
 	all := rendered(t, cluster, 1)
 	wantArgs(t, all["Deployment"], "--v=4")
-	for kind, direct := range map[string]string{"Deployment": "mine", "DaemonSet": "localhost,127.0.0.1,169.254.169.254,api.demo.lazuli.internal,127.0.0.2,.corp"} {
+	for kind, direct := range map[string]string{"Deployment": "mine", "DaemonSet": "localhost,127.0.0.1,169.254.169.254,api.demo.lazuli.internal,127.0.0.2,10.0.0.0/16,.corp"} {
 		got := map[string]string{}
 		for _, variable := range all[kind].Template.Spec.Containers[0].Env {
 			if variable.ValueFrom == nil && variable.Name != "SSL_CERT_DIR" {

@@ -149,6 +149,9 @@ func reachedDirectly(cluster *spec.Cluster) []string {
 	if endpoint, err := url.Parse(cluster.Spec.CloudProvider.MetadataEndpoint); err == nil && endpoint.Hostname() != "" {
 		direct = append(direct, endpoint.Hostname())
 	}
+	if azure := cluster.Spec.Azure; azure != nil {
+		direct = append(direct, azure.Network.CIDRs...)
+	}
 	return append(direct, cluster.Spec.Proxy.Except...)
 }
 
