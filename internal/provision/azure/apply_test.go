@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/netip"
@@ -181,7 +182,7 @@ func (r *rig) serve() (public, internal netip.Addr) {
 	r.WaitForAddresses(services...)
 	r.Eventually("routes for both workers", func() error {
 		if routes := r.Azure.Forwarding().Routes; len(routes) != 2 {
-			return errKilled
+			return fmt.Errorf("there are %d", len(routes))
 		}
 		return nil
 	})

@@ -227,13 +227,12 @@ func (l *layout) planScaleSet(have *armcompute.VirtualMachineScaleSet, group *sp
 	if field := fixedChange(have, want); field != "" {
 		return nil, fmt.Errorf("group %s: Azure cannot change %s of a scale set; give the group a new name, and apply will move its pods to the new machines", group.Name, field)
 	}
-	present := arm.Or(arm.Or(have.Properties).VirtualMachineProfile)
+	planned, present := overlay(have, want), arm.Or(arm.Or(have.Properties).VirtualMachineProfile)
 	if tagged, _ := arm.Tag(have.Tags, tagFingerprint); tagged != fingerprint || !satisfies(present.StorageProfile, profile.StorageProfile) {
 		// Nothing of the old image and disks may show through.
-		storage := arm.Or(present.StorageProfile)
-		storage.ImageReference, storage.DataDisks = nil, nil
+		planned.Properties.VirtualMachineProfile.StorageProfile = profile.StorageProfile
 	}
-	return overlay(have, want), nil
+	return planned, nil
 }
 
 // fixedChange names a setting that differs, and that Azure fixes when a scale set is made.

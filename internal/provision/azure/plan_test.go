@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
-	"os"
 	"strings"
 	"testing"
 
@@ -16,10 +14,9 @@ import (
 	"github.com/lazuli-k8s/lazuli/internal/provision/rollout"
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
 	"github.com/lazuli-k8s/lazuli/internal/provision/store"
+	"github.com/lazuli-k8s/lazuli/internal/testbed/golden"
 	"github.com/lazuli-k8s/lazuli/pkg/provider/config"
 )
-
-var update = flag.Bool("update", false, "rewrite the golden files")
 
 func testLayout(t *testing.T) *layout {
 	t.Helper()
@@ -85,14 +82,7 @@ func TestNamesTagsAndBodiesArePinned(t *testing.T) {
 		Instances: map[string]map[string]string{"group": {"vmId": "f"}}, ServiceResources: []string{"id"}, ServiceAddresses: []string{"192.0.2.1"},
 	}
 
-	const golden = "testdata/resources.json"
-	got := strings.ReplaceAll(indented(all), l.groupID(), "GROUP")
-	if *update {
-		must(t, os.WriteFile(golden, []byte(got), 0o600))
-	}
-	want, err := os.ReadFile(golden)
-	must(t, err)
-	wantEqual(t, golden, got, string(want))
+	golden.Check(t, "resources.json", strings.ReplaceAll(indented(all), l.groupID(), "GROUP"))
 }
 
 func TestOverlay(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -71,7 +72,7 @@ func newRig(t *testing.T) *rig {
 func newUnansweringRig(t *testing.T, options azsim.Options) *rig {
 	t.Helper()
 	options.ReachableBlobs = true
-	r := &rig{Fixture: shared.NewFixture(t, testbed.Options{Azure: options, ClusterName: "shop"}), t: t, spec: testCluster(t)}
+	r := &rig{Fixture: shared.NewFixture(t, testbed.Options{Azure: options, ClusterName: "shop", Timeout: time.Minute}), t: t, spec: testCluster(t)}
 	r.transport = r.Azure.Client()
 	r.spec.Spec.Azure.Login = &spec.Source{Inline: string(r.Azure.CloudConfig().JSON())}
 	r.spec.Spec.CloudProvider.MetadataEndpoint = r.Azure.CloudConfig().InstanceMetadataEndpoint
@@ -290,6 +291,12 @@ func (r *rig) startController() *testbed.Controller {
 	must(r.t, err)
 	config = bytes.ReplaceAll(config, []byte(r.spec.Spec.CloudProvider.MetadataEndpoint), []byte(r.Azure.MetadataURLFor("shop-control-0")))
 	must(r.t, os.WriteFile(r.CloudConfigFile, config, 0o600))
+	// The chart has given the test bed's binding to its own service account.
+	_, err = r.Client.RbacV1().ClusterRoleBindings().Create(r.t.Context(), &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "test-controller-"}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "cloud-controller-manager"}},
+	}, metav1.CreateOptions{})
+	must(r.t, err)
 	var workers []azsim.Node
 	for _, name := range r.machineNames("shop-workers") {
 		workers = append(workers, r.machine(name).Node)
