@@ -97,7 +97,9 @@ func provision(s *session, ctx context.Context) error { //nolint:revive // The f
 }
 
 func TestKilledAtEveryWrite(t *testing.T) {
-	r := newRig(t)
+	// Writes take time here, so each run meets the last one's operation.
+	r := newUnansweringRig(t, azsim.Options{Profile: azsim.EachWrite(100 * time.Millisecond)})
+	r.answer()
 	r.addZone(azsim.DNSZones)
 	before := r.dump()
 	made := len(r.preview((*session).apply))
@@ -364,4 +366,67 @@ func TestALostLoadBalancerComesBackWithItsAddress(t *testing.T) {
 		t.Errorf("%s was not asked for, or leads nowhere", address)
 	}
 	r.wantSettled()
+}
+
+func TestSubnetsComeAndGo(t *testing.T) {
+	r := newRig(t)
+	r.resize("control", 1, 1)
+	r.borrowEverything()
+	// A subnet with no route table or gateway of its own gets the cluster's, for as long as the spec names it.
+	bare := azsim.ID(azsim.Subnets, azsim.VirtualNetwork, azsim.OtherSubnet)
+	must(t, azsim.Edit(r.Azure, bare, func(subnet *armnetwork.Subnet) { subnet.Properties.RouteTable = nil }))
+	network := &r.spec.Spec.Azure.Network
+	must(t, azsim.Edit(r.Azure, network.ID, func(network *armnetwork.VirtualNetwork) {
+		network.Properties.AddressSpace.AddressPrefixes = arm.Pointers([]string{"10.224.0.0/15"})
+	}))
+	before := r.dump()
+	own, jump := spec.Subnet{Name: "own", CIDR: "10.225.8.0/24"}, spec.Subnet{Name: "jump", CIDR: "10.225.9.0/24"}
+	network.Subnets = []spec.Subnet{own, jump, {Name: azsim.OtherSubnet}}
+	r.group("control").Subnet, r.group("workers").Subnet, r.group("jump").Subnet = "own", "own", "jump"
+	r.apply()
+	attached := read[armnetwork.Subnet](r, bare).Properties
+	wantEqual(t, "attachments", []string{arm.Name(*attached.RouteTable.ID), arm.Name(*attached.NatGateway.ID)}, []string{"shop-routes", "shop-outbound"})
+
+	network.Subnets, r.group("jump").Subnet = []spec.Subnet{own}, "own"
+	r.wantError(r.tryApply(), "shop-jump-0 is still in jump")
+	r.wantNoWrites()
+
+	r.spec.Spec.InstanceGroups, network.Outbound = r.spec.Spec.InstanceGroups[:2], spec.OutboundExisting
+	r.apply()
+	attached = read[armnetwork.Subnet](r, bare).Properties
+	if attached.RouteTable != nil || attached.NatGateway != nil || r.Azure.Exists(network.ID+"/subnets/jump") || len(r.Azure.List(azsim.NATGateways)) > 0 {
+		t.Errorf("something that has left the spec is still there:\n%s", r.output)
+	}
+	r.wantSettled()
+	r.delete()
+	wantEqual(t, "what is left", r.dump(), before)
+}
+
+func TestALessFriendlyAzure(t *testing.T) {
+	r := newUnansweringRig(t, azsim.Options{Profile: azsim.Azure().Faster(200), Casing: azsim.AllUpper, PageSize: 2, Assume: azsim.Assumptions{
+		NetworkChecksOnlyStaleETags: true, MembershipChangesETag: true, NewerWriteAlwaysWins: true, FailedWriteReverts: true,
+		VMUpdatesNameNoOperation: true, OmittedPoolAddressesAreCleared: true, GuessedCodesDiffer: true, DecimalComputerNames: true,
+	}})
+	r.answer()
+	r.addZone(azsim.DNSZones)
+	before := r.dump()
+	r.Azure.Inject(azsim.Fault{Kind: azsim.WriteCall, Type: azsim.ResourceGroups, Times: 1, Effect: azsim.Refuse(http.StatusBadRequest, "LocationNotAvailableForResourceGroup")})
+	r.wantError(r.tryApply(), "cannot create resource group shop", "LocationNotAvailableForResourceGroup")
+	if r.record().Azure != nil {
+		t.Error("the record ties the cluster to a region that was refused")
+	}
+	for _, kind := range []azsim.Type{azsim.Subnets, azsim.ScaleSets, azsim.VMs, azsim.RoleAssignments, azsim.StorageAccounts, azsim.Blobs} {
+		r.Azure.Inject(azsim.Fault{Kind: azsim.WriteCall, Type: kind, Times: 1, Effect: azsim.TimeOut()})
+	}
+	r.apply()
+	r.wantSettled()
+	r.wantOutdated()
+
+	r.spec.Spec.Azure.Tags["team"] = "Platform"
+	r.apply()
+	r.wantSettled()
+	wantEqual(t, "a machine's tag", r.machine("shop-control-0").Tags["team"], "Platform")
+	wantEqual(t, "control planes behind the API", len(r.Azure.Reach(azsim.Packet{Source: netip.MustParseAddr("203.0.113.9"), Address: r.publicAPI(), Port: 6443}).Nodes), 3)
+	r.delete()
+	wantEqual(t, "what is left", r.dump(), before)
 }

@@ -60,7 +60,7 @@ func (s *session) prepare(ctx context.Context) error {
 		s.internalAddress, s.publicAddress, s.authorities = look.internalAddress, look.publicAddress, look.authorities
 		s.finishRemovals(ctx)
 	}
-	return s.remember(ctx, func(m *store.Azure) { m.Tags = union(m.Tags, s.specTags()) })
+	return nil
 }
 
 // converge makes and updates all that the spec needs.
@@ -84,7 +84,10 @@ func (s *session) converge(ctx context.Context) error {
 // addInfrastructure adds all that machines need. It returns the last of those steps, and the one that gives the API its name.
 func (s *session) addInfrastructure(g *graph) (bundle, address *step) {
 	survey := g.add(s.survey)
-	group := g.add(s.ensureGroup, survey)
+	// The record ties the cluster to its place, so a region or subscription that Azure refuses can still be corrected.
+	group := g.add(func(ctx context.Context) error {
+		return s.remember(ctx, func(m *store.Azure) { m.Tags = union(m.Tags, s.specTags()) })
+	}, g.add(s.ensureGroup, survey))
 
 	network := g.add(s.ensureNetwork, group)
 	table := g.add(s.ensureRouteTable, group)

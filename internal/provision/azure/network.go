@@ -117,7 +117,7 @@ func (s *session) repairInterfaces(ctx context.Context) error {
 
 func (s *session) ensureInternalBalancer(ctx context.Context) error {
 	lb, err := ensure(ctx, s, goal[armnetwork.LoadBalancer]{id: s.internalBalancerID(), plan: func(have *armnetwork.LoadBalancer) (*armnetwork.LoadBalancer, error) {
-		return s.planInternalBalancer(have, s.recall().APIAddress), nil
+		return s.planInternalBalancer(have, s.recall().APIAddress)
 	}})
 	if err != nil {
 		return err

@@ -31,7 +31,10 @@ func frontendOf(lb *armnetwork.LoadBalancer) *armnetwork.FrontendIPConfiguration
 }
 
 // planInternalBalancer takes the address that it has had, or "".
-func (l *layout) planInternalBalancer(have *armnetwork.LoadBalancer, address string) *armnetwork.LoadBalancer {
+func (l *layout) planInternalBalancer(have *armnetwork.LoadBalancer, address string) (*armnetwork.LoadBalancer, error) {
+	if subnet := arm.Or(arm.Or(frontendOf(have)).Properties).Subnet; l.lacks(subnet) {
+		return nil, fmt.Errorf("spec.azure.network.subnets: %s holds the API's internal address, which every machine knows; keep that subnet", arm.Name(*subnet.ID))
+	}
 	frontend := &armnetwork.FrontendIPConfiguration{Name: new(apiName)}
 	// Machines know its address, so it stays in its subnet even if the control planes move.
 	if frontendOf(have) == nil {
@@ -44,7 +47,7 @@ func (l *layout) planInternalBalancer(have *armnetwork.LoadBalancer, address str
 			frontend.Properties.PrivateIPAllocationMethod, frontend.Properties.PrivateIPAddress = new(armnetwork.IPAllocationMethodStatic), &address
 		}
 	}
-	return l.planBalancer(have, l.internalBalancerID(), frontend, l.apiProbe(), newProbe(joinName, join.Port))
+	return l.planBalancer(have, l.internalBalancerID(), frontend, l.apiProbe(), newProbe(joinName, join.Port)), nil
 }
 
 func (l *layout) planPublicBalancer(have *armnetwork.LoadBalancer) (*armnetwork.LoadBalancer, error) {

@@ -164,3 +164,25 @@ func (l *layout) frontendZones() []string {
 	}
 	return nil
 }
+
+// checkSubnetsInUse refuses to let go of a subnet that a single VM of the spec's groups is still in.
+func (l *layout) checkSubnetsInUse(inv *inventory) error {
+	for _, nic := range inv.interfaces {
+		p := arm.Or(nic.body.Properties)
+		if p.VirtualMachine == nil || l.cluster.Group(nic.tag(tagGroup)) == nil {
+			continue
+		}
+		for _, ip := range p.IPConfigurations {
+			if subnet := arm.Or(arm.Or(ip).Properties).Subnet; l.lacks(subnet) {
+				return fmt.Errorf("spec.azure.network.subnets: %s is still in %s; keep that subnet until lazuli cluster rolling-update has moved the group", nic.Name, arm.Name(*subnet.ID))
+			}
+		}
+	}
+	return nil
+}
+
+// lacks reports whether a reference is to a subnet that the spec does not name.
+func (l *layout) lacks(subnet *armnetwork.Subnet) bool {
+	id := arm.Or(subnet).ID
+	return id != nil && !slices.ContainsFunc(l.azure.Network.Subnets, func(s spec.Subnet) bool { return arm.Is(id, l.subnetID(s.Name)) })
+}

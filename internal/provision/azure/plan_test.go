@@ -63,7 +63,7 @@ func TestNamesTagsAndBodiesArePinned(t *testing.T) {
 	pin(t, l, all, goalOf(l.securityGroupID(), nil, planned(l.planSecurityGroup(nil, rules))))
 	pin(t, l, all, goalOf(l.apiIPID(), nil, l.planPublicIP(l.frontendZones())))
 	pin(t, l, all, goalOf(l.publicBalancerID(), nil, l.planPublicBalancer))
-	pin(t, l, all, goalOf(l.internalBalancerID(), nil, planned(l.planInternalBalancer(nil, ""), nil)))
+	pin(t, l, all, goalOf(l.internalBalancerID(), nil, planned(l.planInternalBalancer(nil, ""))))
 	pin(t, l, all, goalOf(record, nil, planned[armdns.RecordSet](l.planPublicRecord(nil, "192.0.2.1"))))
 	pin(t, l, all, goalOf(l.storageAccountID(), nil, l.planStorageAccount))
 	pin(t, l, all, goalOf(l.identityID(spec.RoleWorker), nil, l.planIdentity))

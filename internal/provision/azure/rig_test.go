@@ -287,12 +287,10 @@ func (r *rig) borrowEverything() {
 func (r *rig) startController() *testbed.Controller {
 	r.t.Helper()
 	must(r.t, r.Client.CoreV1().Nodes().Delete(r.t.Context(), "shop-control-0", metav1.DeleteOptions{}))
-	config, err := cloudConfig{}.under(&spec.Source{Inline: string(r.bundle().Groups[0].CloudConfig)})
-	must(r.t, err)
-	config = bytes.ReplaceAll(config, []byte(r.spec.Spec.CloudProvider.MetadataEndpoint), []byte(r.Azure.MetadataURLFor("shop-control-0")))
+	config := bytes.ReplaceAll(r.bundle().Groups[0].CloudConfig, []byte(r.spec.Spec.CloudProvider.MetadataEndpoint), []byte(r.Azure.MetadataURLFor("shop-control-0")))
 	must(r.t, os.WriteFile(r.CloudConfigFile, config, 0o600))
 	// The chart has given the test bed's binding to its own service account.
-	_, err = r.Client.RbacV1().ClusterRoleBindings().Create(r.t.Context(), &rbacv1.ClusterRoleBinding{
+	_, err := r.Client.RbacV1().ClusterRoleBindings().Create(r.t.Context(), &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "test-controller-"}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "cloud-controller-manager"}},
 	}, metav1.CreateOptions{})
@@ -301,8 +299,8 @@ func (r *rig) startController() *testbed.Controller {
 	for _, name := range r.machineNames("shop-workers") {
 		workers = append(workers, r.machine(name).Node)
 	}
-	controller := r.StartController(testbed.ControllerOptions{})
-	r.WaitForNodesInitialized(r.RegisterNodes(testbed.NodeOptions{}, workers...)...)
+	controller := r.StartController(testbed.ControllerOptions{Routes: testbed.IPv4})
+	r.RegisterNodes(testbed.NodeOptions{PodCIDRs: testbed.IPv4}, workers...)
 	return controller
 }
 

@@ -92,6 +92,9 @@ func (s *session) surveyMachines(ctx context.Context) (err error) {
 		}
 		s.inventory.drop(going)
 	}
+	if err := s.checkSubnetsInUse(s.inventory); err != nil {
+		return err
+	}
 	if s.founded() && !slices.ContainsFunc(s.inventory.machines, func(m machine) bool { return m.role == spec.RoleControlPlane }) {
 		return fmt.Errorf("all control planes of %s are gone, and etcd's data with them, so a new one would have nothing to join; run lazuli cluster delete, and then apply", s.cluster.Name)
 	}

@@ -13,6 +13,7 @@ spec:
     apiAccess: [203.0.113.0/24, 203.0.113.7/32]
     sshAccess: [198.51.100.0/24]
     nodePortAccess: [192.0.2.0/24]
+  network: {podCIDR: 100.64.0.0/10}
   cloudProvider:
     image: registry.invalid/lazuli:v1
   assets:
