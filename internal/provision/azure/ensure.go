@@ -184,7 +184,7 @@ func persist(ctx context.Context, attempt func() error) error {
 	for start, conflicts := time.Now(), 0; ; {
 		err := attempt()
 		lagging := arm.HasCode(err, "PrincipalNotFound", "RoleDefinitionDoesNotExist", "RoleDefinitionHasAssignments", "FailedIdentityOperation", "NicReservedForAnotherVm")
-		if retry.Classify(err) == retry.Stale {
+		if retry.Classify(err) == retry.Stale || arm.HasCode(err, "BlobAlreadyExists") {
 			if conflicts++; conflicts == maxConflicts {
 				return err
 			}
@@ -210,12 +210,12 @@ func pause(ctx context.Context, since time.Time) error {
 // remove deletes a resource if, as it is at that moment, it is one that may go.
 func (s *session) remove(ctx context.Context, id string, mayGo func(*header) bool) error {
 	return persist(ctx, func() error {
-		// A machine may never finish starting, and its deletion takes over from any operation.
-		read, compute := getSettled[unread], kindOf(id).isCompute()
-		if compute {
-			read = get[unread]
+		// A machine may never finish starting, and its deletion takes over from any other operation.
+		compute := kindOf(id).isCompute()
+		have, err := get[unread](ctx, s, id)
+		if have != nil && !have.settled() && (!compute || have.deleting()) {
+			have, err = getSettled[unread](ctx, s, id)
 		}
-		have, err := read(ctx, s, id)
 		if err != nil || have != nil && !mayGo(&have.header) {
 			return err
 		}

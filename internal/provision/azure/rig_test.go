@@ -349,6 +349,6 @@ func (r *rig) killAtEveryWrite(do func(*session, context.Context) error) (landed
 		}
 		landed += len(r.Azure.Calls().Writes())
 	}
-	r.t.Fatalf("it never finishes:\n%s", r.output)
+	r.t.Fatalf("it never finishes:\n%s%s", r.output, r.Azure.Calls())
 	return 0
 }

@@ -42,8 +42,8 @@ type facts struct {
 type principal struct{ id, clientID, tenantID string }
 
 func (s *session) findGroup(ctx context.Context) (err error) {
-	s.group, err = get[unread](ctx, s, s.groupID())
-	s.groupExists.Store(s.group != nil)
+	s.group, err = getSettled[unread](ctx, s, s.groupID())
+	s.groupExists.Store(s.group != nil && !s.group.deleting())
 	return err
 }
 
