@@ -144,6 +144,7 @@ func TestSurplus(t *testing.T) {
 
 func TestLeavingWhatIsShared(t *testing.T) {
 	l := testLayout(t)
+	l.cluster.Spec.Network.PodCIDR = "10.244.0.0/16"
 	rule := func(name string, destinations ...string) *armnetwork.SecurityRule {
 		return &armnetwork.SecurityRule{Name: &name, Properties: &armnetwork.SecurityRulePropertiesFormat{DestinationAddressPrefixes: arm.Pointers(destinations)}}
 	}

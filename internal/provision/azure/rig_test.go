@@ -347,7 +347,11 @@ func (r *rig) killAtEveryWrite(do func(*session, context.Context) error) (landed
 			must(r.t, err)
 			return landed
 		}
-		landed += len(r.Azure.Calls().Writes())
+		writes := r.Azure.Calls().Writes()
+		if len(writes.Failed()) > len(writes.Status(http.StatusPreconditionFailed)) {
+			r.t.Fatalf("a rerun would have stopped at:\n%s", writes.Failed())
+		}
+		landed += len(writes) - len(writes.Failed())
 	}
 	r.t.Fatalf("it never finishes:\n%s%s", r.output, r.Azure.Calls())
 	return 0
