@@ -114,6 +114,10 @@ func TestJudgeSaysWhatIsMissing(t *testing.T) {
 			e.Machines, e.Minimum, f.nodes[1].Status, f.pods[0].Status = e.Machines[:1], nil, corev1.NodeStatus{}, crashing
 			f.daemonSets[0].Status = appsv1.DaemonSetStatus{DesiredNumberScheduled: 2, NumberReady: 1, NumberUnavailable: 1}
 		}, nil},
+		"a deleted node whose pods are not collected yet": {func(e *Expected, f *facts) {
+			e.Machines, e.Minimum, f.nodes, f.pods[0].Status = e.Machines[:1], nil, f.nodes[:1], crashing
+			f.daemonSets[0].Status.NumberReady = 1
+		}, nil},
 		"no DNS, and no proxy by choice": {func(e *Expected, f *facts) {
 			e.Cluster.Spec.KubeProxy.Mode, f.daemonSets, f.deployments = spec.ProxyNone, nil, nil
 		}, []string{"Deployment kube-system/coredns is missing"}},

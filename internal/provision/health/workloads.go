@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/lazuli-k8s/lazuli/internal/provision/addon"
@@ -27,8 +28,9 @@ func judgeWorkloads(cluster *spec.Cluster, f facts, counted map[string]bool, kno
 			selectors[workload.Namespace] = append(selectors[workload.Namespace], parsed)
 		}
 	}
+	uncounted := uncountedNodes(f, counted)
 	for _, d := range f.daemonSets {
-		add("DaemonSet", &d.ObjectMeta, d.Spec.Selector, daemonSetFault(&d, int32(len(f.nodes)-len(counted))))
+		add("DaemonSet", &d.ObjectMeta, d.Spec.Selector, daemonSetFault(&d, uncounted))
 	}
 	for _, d := range f.deployments {
 		add("Deployment", &d.ObjectMeta, d.Spec.Selector, deploymentFault(&d))
@@ -51,6 +53,18 @@ func judgeWorkloads(cluster *spec.Cluster, f facts, counted map[string]bool, kno
 		problems = append(problems, Problem{Subject: subject, Message: fault})
 	}
 	return problems
+}
+
+// uncountedNodes includes deleted ones that still have pods. A DaemonSet's status counts those until the pods are collected.
+func uncountedNodes(f facts, counted map[string]bool) int32 {
+	names := sets.New[string]()
+	for i := range f.nodes {
+		names.Insert(f.nodes[i].Name)
+	}
+	for i := range f.pods {
+		names.Insert(f.pods[i].Spec.NodeName)
+	}
+	return int32(names.Delete("").Len() - len(counted))
 }
 
 func isOver(pod *corev1.Pod) bool {
