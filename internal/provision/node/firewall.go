@@ -13,7 +13,11 @@ import (
 )
 
 const (
-	firewalldUnit       = "firewalld.service"
+	firewalldUnit = "firewalld.service"
+
+	etcdPorts           = "2379-2380"
+	joinPort            = "6444"
+	kubeletPort         = "10250"
 	kubeProxyHealthPort = "10256"
 )
 
@@ -117,6 +121,13 @@ func (m *machine) openings() []opening {
 	}
 	if !m.isNode() {
 		return open
+	}
+	if azure := m.Cluster.Spec.Azure; azure != nil && len(azure.Network.CIDRs) == 0 {
+		// The ranges of the other subnets are not known. These ports check their callers, and the security group guards them.
+		open = append(open, opening{"tcp", kubeletPort})
+		if m.Group.Role == spec.RoleControlPlane {
+			open = append(open, opening{"tcp", etcdPorts}, opening{"tcp", joinPort})
+		}
 	}
 	nodePorts := "30000-32767"
 	for _, arg := range m.Cluster.Spec.APIServer.ExtraArgs {

@@ -101,7 +101,7 @@ func (e entry) undo() (step, bool) {
 	case kindArchive:
 		remove.what, remove.call = "", call{"forget_archive", e.Name}
 	case kindMount:
-		return step{stage: stageStop, what: "unmount " + e.Name + ", or if it is busy leave that to the next boot", call: call{"remove_mount", e.Name}}, true
+		remove.what, remove.call = "unmount "+e.Name+", or if it is busy leave that to the next boot", call{"remove_mount", e.Name}
 	case kindSysctl:
 		remove.what, remove.call = "set "+e.Name+" back to "+e.Before, call{"set_sysctl", sysctlPath(e.Name), e.Before}
 		return remove, e.Before != ""
