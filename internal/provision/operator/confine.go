@@ -25,13 +25,14 @@ func confine(c *spec.Cluster) (problems spec.Problems) {
 	refuse := func(path, message string) {
 		problems = append(problems, spec.Problem{Path: byGroupName(c, path), Message: message})
 	}
+	secretFiles := secretContents(c)
 	for path, source := range c.Sources() {
 		switch {
 		case source.File != "":
 			refuse(path+".file", "would be a file of the Job's; give the text inline, or "+useSecretRef)
 		case source.Env != "":
 			refuse(path+".env", "would be a variable of the Job's; "+useSecretRef)
-		case source.Inline != "" && isCredential(path, source):
+		case source.Inline != "" && (secretFiles[source] || isCredential(path, source)):
 			refuse(path+".inline", "is a secret, which all who may read this object would see; "+useSecretRef)
 		}
 	}
@@ -58,6 +59,21 @@ func confine(c *spec.Cluster) (problems spec.Problems) {
 		refuse("spec.ssh.privateKey", "is missing, and a Job has no key of its own; "+useSecretRef)
 	}
 	return problems
+}
+
+// secretContents returns the content of each file that is marked secret.
+func secretContents(c *spec.Cluster) map[*spec.Source]bool {
+	marked := map[*spec.Source]bool{}
+	lists := [][]spec.File{c.Spec.Node.Files}
+	for _, group := range c.Spec.InstanceGroups {
+		lists = append(lists, group.Node.Files)
+	}
+	for _, files := range lists {
+		for i := range files {
+			marked[&files[i].Content] = files[i].Secret
+		}
+	}
+	return marked
 }
 
 func isCredential(path string, source *spec.Source) bool {

@@ -151,7 +151,8 @@ func (d *decider) dropOldJobs() {
 		}
 	}
 	for _, frozen := range d.frozen {
-		if !needed[frozen.Name] {
+		// A pod may outlive the Job that says which one it has.
+		if !needed[frozen.Name] && d.running() == "" {
 			d.write(stepReady, remove, &corev1.Secret{ObjectMeta: frozen.ObjectMeta})
 		}
 	}
