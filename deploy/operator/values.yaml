@@ -10,8 +10,9 @@ image:
   # Names of Secrets in the release's namespace.
   pullSecrets: []
 
-# The namespaces whose Clusters are served. They must exist. The operator then has rights only there.
-# With none it serves all, and may read every Secret of the management cluster.
+# The namespaces whose Clusters are served. They must exist: take one out before you delete it. Elsewhere
+# the operator may only read a Cluster and write its status. With none it serves all, and may read
+# every Secret of the management cluster.
 namespaces: []
 
 job:

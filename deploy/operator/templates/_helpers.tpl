@@ -46,6 +46,12 @@ subjects:
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
 {{- end }}
 
+{{/* A namespace that is deleted takes the operator's Role with it. These let it say so on the Clusters there. */}}
+{{- define "operator.statusRules" -}}
+- {apiGroups: [cluster.lazuli.io], resources: [clusters], verbs: [get]}
+- {apiGroups: [cluster.lazuli.io], resources: [clusters/status], verbs: [update]}
+{{- end }}
+
 {{- define "operator.leaseRules" -}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [lazuli-operator], verbs: [get, update]}

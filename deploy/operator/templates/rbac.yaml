@@ -9,3 +9,6 @@ metadata:
 {{- range .Values.namespaces | default (list "") }}
 {{- include "operator.grant" (dict "root" $ "name" "lazuli-operator" "namespace" . "rules" (include "operator.clusterRules" $)) }}
 {{- end }}
+{{- if .Values.namespaces }}
+{{- include "operator.grant" (dict "root" . "name" (print "lazuli-operator-status-" .Release.Namespace) "namespace" "" "rules" (include "operator.statusRules" .)) }}
+{{- end }}

@@ -50,6 +50,7 @@ const (
 	reasonJobStuck        reason = "JobStuck"
 	reasonJobFailed       reason = "JobFailed"
 	reasonWriteFailed     reason = "WriteFailed"
+	reasonForbidden       reason = "Forbidden"
 )
 
 // calmReasons are those that ask nothing of anyone.

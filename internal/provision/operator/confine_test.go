@@ -119,7 +119,7 @@ func TestStoredNamesAndDigestsStayAsTheyAre(t *testing.T) {
 	wantEqual(t, []string{o.stateName(), o.kubeconfigName(), o.accountName(), o.jobName("u", 7), o.labels().String(), clusterFinalizer, stateFinalizer, jobAnnotation, frozenLabel, o.inputs()}, []string{
 		"demo-state", "demo-kubeconfig", "demo-lazuli-job", "demo-0bfe93-7",
 		"app.kubernetes.io/managed-by=lazuli-operator,cluster.lazuli.io/cluster=demo,cluster.lazuli.io/namespace=team",
-		"cluster.lazuli.io/destroy", "cluster.lazuli.io/holds-cluster-keys", "cluster.lazuli.io/job", "cluster.lazuli.io/frozen-spec", "DIGEST",
+		"cluster.lazuli.io/destroy", "cluster.lazuli.io/holds-cluster-keys", "cluster.lazuli.io/job", "cluster.lazuli.io/frozen-spec", "9858237d8f3c7360",
 	})
 }
 

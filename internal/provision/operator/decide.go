@@ -83,7 +83,7 @@ func decide(o *observed, options *Options) plan {
 		d.keepKubeconfig()
 		d.dropOldJobs()
 	}
-	if last := d.checklist[len(d.checklist)-1]; slices.Contains([]reason{reasonNameTaken, reasonStateLost}, last.reason) {
+	if last := d.checklist[len(d.checklist)-1]; slices.Contains([]reason{reasonNameTaken, reasonStateLost, reasonNamespaceEnding}, last.reason) {
 		d.wake(lookAgain)
 	}
 	return d.plan

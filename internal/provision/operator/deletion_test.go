@@ -176,6 +176,21 @@ func TestDeletingTheNamespaceKeepsTheStateAndSaysSo(t *testing.T) {
 	r.wantGone()
 }
 
+func TestDeletingTheNamespaceThatHoldsTheOperatorsRights(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.confineOperator()
+	r.build()
+	r.endNamespace()
+	r.mayBeRefused = true
+	eventually(t, "the rights to go", func() bool { return !r.may(r.user, r.Namespace, "list", "secrets", "") })
+	if _, err := r.reconcileOnce(); err == nil {
+		t.Error("the reconcile is not tried again")
+	}
+	r.want(stepReady, reasonForbidden, "copy the Secret demo-state")
+	wantEqual(t, must(store.InSecret(r.secret("demo-state"), "demo")).Founded, true)
+}
+
 func TestDeletingTheNamespaceOfAClusterThatWasNeverMade(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

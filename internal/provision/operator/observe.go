@@ -67,12 +67,13 @@ func untyped(kind string) *unstructured.Unstructured {
 }
 
 // observe asks the API server, never a cache: a Job that was missed would have a second one started beside it.
+// With an error it returns what it had read until then.
 func (r *reconciler) observe(ctx context.Context, key owner) (*observed, error) {
 	o := &observed{owner: key, now: time.Now(), credentials: map[string]*corev1.Secret{}}
 	// The state comes after the Jobs, so that it is no older than the end of one that is seen to have ended.
 	for _, read := range []func(context.Context, *observed) error{r.readCluster, r.readJobs, r.readOwn, r.readTarget} {
 		if err := read(ctx, o); err != nil {
-			return nil, err
+			return o, err
 		}
 	}
 	return o, nil

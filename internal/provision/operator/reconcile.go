@@ -33,6 +33,9 @@ type reconciler struct {
 
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	o, err := r.observe(ctx, owner(request.NamespacedName))
+	if apierrors.IsForbidden(err) && o.cluster != nil {
+		err = errors.Join(err, r.writeStatus(ctx, o, lockedOut(o, err)))
+	}
 	if err != nil {
 		return reconcile.Result{}, err
 	}

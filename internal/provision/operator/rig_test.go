@@ -131,6 +131,8 @@ type rig struct {
 	options Options
 	// user is who the operator is.
 	user string
+	// mayBeRefused is set once the operator's rights are taken away.
+	mayBeRefused bool
 
 	mu sync.Mutex
 	// calls has the operator's requests in the namespace, as "METHOD resource".
@@ -159,6 +161,15 @@ func newRig(t *testing.T) *rig {
 	r.putSecret("ssh", "id", sshKey())
 	r.awaitRight(r.user, "list", "secrets", "")
 	return r
+}
+
+// confineOperator installs one whose rights are in this namespace alone.
+func (r *rig) confineOperator() {
+	r.t.Helper()
+	home := r.Namespace + "-operator"
+	succeed(r.t, install(r.t, home, "--set", "namespaces={"+r.Namespace+"}"))
+	r.user, r.options.LeaseNamespace = accountUser(home, operatorName), home
+	r.awaitRight(r.user, "list", "secrets", "")
 }
 
 func accountUser(namespace, name string) string {
@@ -212,7 +223,7 @@ func (r *rig) send(next http.RoundTripper, request *http.Request) (*http.Respons
 		r.mu.Unlock()
 	}
 	response, err := next.RoundTrip(request)
-	if err == nil && response.StatusCode == http.StatusForbidden {
+	if err == nil && response.StatusCode == http.StatusForbidden && !r.mayBeRefused {
 		r.t.Errorf("the operator may not %s %s", request.Method, request.URL.Path)
 	}
 	return response, err

@@ -6,6 +6,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
 )
 
 // grantRights lets the Jobs use their own state, and nothing else. The kubelet hands them the keys that the spec refers to.
@@ -44,6 +48,23 @@ func (d *decider) grantRights(s step) *hold {
 		return paused
 	}
 	return nil
+}
+
+// lockedOut is the status of a Cluster in whose namespace the operator may not read. A namespace that is
+// deleted takes the operator's own RoleBinding with it, and only the right to say so is left.
+func lockedOut(o *observed, cause error) *spec.ClusterStatus {
+	message := fmt.Sprintf("The operator lacks its rights in this namespace: %v. Upgrade its chart to restore them.", cause)
+	if o.deleting() {
+		message = fmt.Sprintf("The operator has lost its rights in this namespace, so the cluster keeps running. If the namespace is being deleted, "+
+			"copy the Secret %s, with which lazuli cluster delete can destroy the cluster; then remove the finalizers of that Secret and of this object. "+
+			"Otherwise upgrade the operator's chart to restore its rights.", o.stateName())
+	}
+	status := o.cluster.Status.DeepCopy()
+	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+		Type: string(stepReady), Status: metav1.ConditionFalse, Reason: string(reasonForbidden), Message: message,
+		ObservedGeneration: o.cluster.Generation, LastTransitionTime: stamp(o.now),
+	})
+	return status
 }
 
 // taken returns a hold if an object of our name is someone else's.

@@ -3,6 +3,7 @@ package operator
 import (
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"strings"
@@ -39,25 +40,28 @@ func TestAHundredClustersCauseNoHotLoop(t *testing.T) {
 	eventually(t, "the Jobs", func() bool { return r.count("POST jobs") >= n })
 	r.quiet()
 	for i, job := range r.openJobs() {
-		if i%10 == 0 {
-			r.play(&job).fail("no route to host", 1)
-		} else {
-			r.play(&job).succeed()
+		switch played := r.play(&job); i % 10 {
+		case 0:
+			played.fail("no route to host", 1)
+		case 1:
+			played.succeed()
 		}
 	}
-	r.quiet()
-	var clusters unstructured.UnstructuredList
-	clusters.SetGroupVersionKind(ourKind("ClusterList"))
-	succeed(t, r.admin.List(t.Context(), &clusters))
-	reasons := map[string]int{}
-	for _, item := range clusters.Items {
-		reasons[meta.FindStatusCondition(must(typedCluster(&item)).Status.Conditions, "Ready").Reason]++
-	}
-	wantEqual(t, reasons, map[string]int{"Ready": 90, "JobFailed": 10})
+	eventually(t, "each to be ready, failed or applying", func() bool {
+		r.quiet()
+		var clusters unstructured.UnstructuredList
+		clusters.SetGroupVersionKind(ourKind("ClusterList"))
+		succeed(t, r.admin.List(t.Context(), &clusters))
+		reasons := map[string]int{}
+		for _, item := range clusters.Items {
+			reasons[meta.FindStatusCondition(must(typedCluster(&item)).Status.Conditions, "Ready").Reason]++
+		}
+		return maps.Equal(reasons, map[string]int{"Ready": 10, "JobFailed": 10, "Applying": 80})
+	})
 	wantEqual(t, r.count("POST jobs"), n)
 	reconciles, writes := r.count("GET clusters"), r.writes()
 	t.Logf("%d reconciles and %d writes", reconciles, writes)
-	if reconciles > 14*n || writes > 22*n {
+	if reconciles > 10*n || writes > 20*n {
 		t.Errorf("%d clusters took %d reconciles and %d writes", n, reconciles, writes)
 	}
 
@@ -83,10 +87,8 @@ func TestAHundredClustersCauseNoHotLoop(t *testing.T) {
 func TestEachChangeIsNoticed(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	home := r.Namespace + "-operator"
-	succeed(t, install(t, home, "--set", "namespaces={"+r.Namespace+"}"))
-	r.user, r.options.LeaderElect, r.options.LeaseNamespace, r.options.RetryAfter = accountUser(home, operatorName), true, home, 2*time.Second
-	r.awaitRight(r.user, "list", "secrets", "")
+	r.confineOperator()
+	r.options.LeaderElect, r.options.RetryAfter = true, 2*time.Second
 	wantEqual(t, r.may(r.user, "default", "get", "secrets", "any"), false)
 	r.remove(r.secret("ssh"))
 	r.start()
