@@ -100,6 +100,22 @@ func (g cgroup) inherit() error {
 	return nil
 }
 
+// favour gives the groups the processor time of four programs, not one: a cluster that is starved loses its leases.
+func (c cgroups) favour() error {
+	for _, group := range c {
+		for name, value := range map[string]string{"cpu.shares": "4096", "cpu.weight": "400"} {
+			path := filepath.Join(group.Dir, name)
+			if _, err := os.Stat(path); err != nil {
+				continue
+			}
+			if err := writeSetting(path, value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func (c cgroups) add(pid int) error {
 	for _, group := range c {
 		if err := writeSetting(filepath.Join(group.Dir, "cgroup.procs"), strconv.Itoa(pid)); err != nil {

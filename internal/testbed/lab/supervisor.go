@@ -81,7 +81,7 @@ func supervise(ctx context.Context, args []string) (err error) {
 		return errors.Join(err, l.remove())
 	}
 	l.Cgroups = own.child("lazuli-lab-" + filepath.Base(l.Folder))
-	if err := errors.Join(l.write(), l.Cgroups.create()); err != nil {
+	if err := errors.Join(l.write(), l.Cgroups.create(), l.Cgroups.favour()); err != nil {
 		return errors.Join(err, l.remove())
 	}
 
