@@ -37,7 +37,7 @@ mount_state() {
 		if findmnt --source "$1" --mountpoint "$2" >/dev/null; then echo mounted; else echo "covered $source"; fi
 	elif place=$(findmnt --noheadings --first-only --output TARGET --source "$1"); then
 		echo "elsewhere $place"
-	elif there "$2" && content=$(find -H "$2" ! -type d -print -quit) && [ -n "$content" ]; then
+	elif there "$2" && content=$(find -H "$2" \( ! -type d -o -exec mountpoint -q {} \; \) -print -quit) && [ -n "$content" ]; then
 		printf 'hides %s\n' "$content"
 	else
 		device_state "$1"
