@@ -104,7 +104,7 @@ func (r *listedRig) changeSettings() {
 
 func (r *listedRig) outliveCertificates() {
 	const fingerprints = `cd /etc/kubernetes/pki; sha256sum $(find . -name '*.crt' | sort)`
-	r.spec.Certificates.Validity = &metav1.Duration{Duration: 4 * time.Minute}
+	r.spec.Certificates.Validity = &metav1.Duration{Duration: 3 * time.Minute}
 	r.cluster.Run("renew-certs", "--yes")
 	r.wantExit(2, []string{"status"}, "host e3 has a certificate", "host cp1 has a certificate", "expires on", "renew-certs")
 

@@ -78,17 +78,31 @@ func (m *Machine) readPod(ctx context.Context, target spec.PatchTarget) (*corev1
 	return nil, nil, fmt.Errorf("%s has no container named %s", manifestPath(target), target)
 }
 
+// A log is named after the container's restarts, in a folder that is as old as the pod.
+const (
+	findProcess = `! grep -qsxzF -- "$1" /proc/[0-9]*/environ || exit 0
+for pod in /var/log/pods/kube-system_"$2"-*; do
+	if [ "$pod" -nt "$3" ] && ls "$pod/$2"/[3-9].log >/dev/null 2>&1; then exit 3; fi
+done
+exit 1`
+	crashingCode = 3
+)
+
 // awaitPod waits until a static pod runs with a variable in its environment, and passes its own probe.
 func (m *Machine) awaitPod(ctx context.Context, target spec.PatchTarget, variable, value string) error {
 	_, container, err := m.readPod(ctx, target)
 	if err != nil {
 		return err
 	}
-	const find = `grep -qsxzF -- "$1" /proc/[0-9]*/environ`
+	var hopeless error
 	err = Await(ctx, podTimeout, func(ctx context.Context) error {
-		if err := host.Run(ctx, m.Host, host.Script("find the process", find, variable+"="+value)...); host.ExitCode(err) != 0 {
+		switch err := host.Run(ctx, m.Host, host.Script("find the process", findProcess, variable+"="+value, string(target), manifestPath(target))...); {
+		case host.ExitCode(err) == crashingCode:
+			hopeless = errors.New("and has crashed three times")
+			return nil
+		case host.ExitCode(err) != 0:
 			return errors.New("its process is not running")
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		if address := probeURL(container); address != "" {
@@ -96,7 +110,7 @@ func (m *Machine) awaitPod(ctx context.Context, target spec.PatchTarget, variabl
 		}
 		return nil
 	})
-	if err != nil {
+	if err = cmp.Or(hopeless, err); err != nil {
 		return m.explain(ctx, fmt.Errorf("%s does not work %w", target, err))
 	}
 	return nil

@@ -29,10 +29,7 @@ func (m *Machine) Prepare(ctx context.Context) error {
 }
 
 func (m *Machine) converge(ctx context.Context, kubelet string) error {
-	config := m.nodeConfig()
-	if kubelet != "" && kubelet != m.Version() {
-		config.KubeletVersion = strings.TrimPrefix(kubelet, "v")
-	}
+	config := m.nodeConfigAt(kubelet)
 	if err := node.Converge(ctx, m.Host, config, m.Facts, m.Options); err != nil {
 		return err
 	}
@@ -67,11 +64,17 @@ func (m *Machine) Settle(ctx context.Context) error {
 	return m.Record(ctx, func(member *Member) { member.Stage = Finished })
 }
 
-func (m *Machine) nodeConfig() node.Config {
+func (m *Machine) nodeConfig() node.Config { return m.nodeConfigAt(m.Member.Kubelet) }
+
+// nodeConfigAt has the kubelet at a release, or with "" at the spec's.
+func (m *Machine) nodeConfigAt(kubelet string) node.Config {
 	config := m.Config
+	if kubelet = cmp.Or(kubelet, m.Version()); kubelet != m.Version() {
+		config.KubeletVersion = strings.TrimPrefix(kubelet, "v")
+	}
 	config.APIAddresses = m.apiAddresses()
 	if m.Group.Role != spec.RoleBastion {
-		config.Images = append([]string{kubeadm.SandboxImage(m.Cluster)}, config.Images...)
+		config.Images = append([]string{kubeadm.SandboxImage(m.Cluster.Spec.Images, kubelet)}, config.Images...)
 	}
 	return config
 }

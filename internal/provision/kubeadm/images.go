@@ -38,12 +38,13 @@ func checkRemap(images spec.Images) error {
 }
 
 // SandboxImage returns the image of pods' sandboxes, which containerd is told before kubeadm is there to be asked.
-func SandboxImage(c *spec.Cluster) string {
+// It follows the kubelet's release, so that an upgrade restarts containerd only on a drained node.
+func SandboxImage(images spec.Images, kubelet string) string {
 	tag := "3.10.1"
-	if release, err := version.ParseGeneric(c.Spec.KubernetesVersion); err == nil && release.LessThan(version.MajorMinor(1, 34)) {
+	if release, err := version.ParseGeneric(kubelet); err == nil && release.LessThan(version.MajorMinor(1, 34)) {
 		tag = "3.10"
 	}
-	return c.Spec.Images.Remapped(registry + "pause:" + tag)
+	return images.Remapped(registry + "pause:" + tag)
 }
 
 // Needs picks the machine's images from the output of `kubeadm config images list`.

@@ -132,7 +132,8 @@ func (m Machine) joinConfiguration() joinConfiguration {
 
 func (m Machine) upgradeConfiguration() upgradeConfiguration {
 	// The add-ons follow once every control plane has the new release.
-	node := upgradeSettings{IgnorePreflightErrors: ignoring(m.Cluster), SkipPhases: []string{"addon"}, ImagePullPolicy: neverPull}
+	// CreateJob gives a pod only 15 seconds, and Lazuli has validated the cluster just before.
+	node := upgradeSettings{IgnorePreflightErrors: ignoring(m.Cluster, "CreateJob"), SkipPhases: []string{"addon"}, ImagePullPolicy: neverPull}
 	if m.Group.Role == spec.RoleControlPlane {
 		node.Patches = &patches{PatchDir}
 	}
