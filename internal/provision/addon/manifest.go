@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/validation/path"
+	apicontent "k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -106,7 +106,7 @@ func (from origin) newObject(document any) (*object, error) {
 		return nil, errors.New("it is not a Kubernetes object; give it apiVersion and kind")
 	case o.GetName() == "":
 		return nil, fmt.Errorf("the %s has no name; set metadata.name, as text", kind.Kind)
-	case len(path.IsValidPathSegmentName(o.GetName())) > 0 || len(path.IsValidPathSegmentName(o.GetNamespace())) > 0:
+	case len(apicontent.IsPathSegmentName(o.GetName())) > 0 || len(apicontent.IsPathSegmentName(o.GetNamespace())) > 0:
 		return nil, fmt.Errorf("%s cannot be so named; leave out / and %%", describe(o.Unstructured))
 	}
 	for _, field := range []string{"labels", "annotations"} {

@@ -21,7 +21,7 @@ import (
 const (
 	controllerKey   = "cloudControllerManager"
 	nodeManagerKey  = "cloudNodeManager"
-	proxySecretName = "lazuli-proxy"
+	proxyObjectName = "lazuli-proxy"
 )
 
 // table is Helm's form of values.
@@ -137,7 +137,7 @@ func environment(cluster *spec.Cluster) []any {
 		env = append(env, variable(program.MetadataEndpointVariable, endpoint))
 	}
 	if cluster.Spec.Proxy != nil {
-		secret := table{"secretKeyRef": table{"name": proxySecretName, "key": "url"}}
+		secret := table{"secretKeyRef": table{"name": proxyObjectName, "key": "url"}}
 		env = append(env, table{"name": "HTTP_PROXY", "valueFrom": secret}, table{"name": "HTTPS_PROXY", "valueFrom": secret},
 			variable("NO_PROXY", strings.Join(reachedDirectly(cluster), ",")))
 	}
@@ -158,7 +158,7 @@ func reachedDirectly(cluster *spec.Cluster) []string {
 // proxySecret keeps the proxy's password out of the pods' specs.
 func proxySecret(proxy *spec.Proxy) string {
 	return fmt.Sprintf("apiVersion: v1\nkind: Secret\nmetadata: {name: %s, namespace: kube-system}\ndata: {url: %q}",
-		proxySecretName, base64.StdEncoding.EncodeToString([]byte(strings.TrimSpace(proxy.URL.Text()))))
+		proxyObjectName, base64.StdEncoding.EncodeToString([]byte(strings.TrimSpace(proxy.URL.Text()))))
 }
 
 func listAt(values table, program, key string) []any {
