@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -84,9 +85,7 @@ func (c *client) call(ctx context.Context, method, address string, condition htt
 		return nil, err
 	}
 	req.Raw().Header.Set("Accept", "application/json")
-	for name, values := range condition {
-		req.Raw().Header[name] = values
-	}
+	maps.Copy(req.Raw().Header, condition)
 	if body != nil {
 		if err := runtime.MarshalAsJSON(req, body); err != nil {
 			return nil, err
