@@ -15,7 +15,7 @@ import (
 	"github.com/lazuli-k8s/lazuli/internal/azsim/view"
 )
 
-const tokenPath = "metadata/identity/oauth2/token" //nolint:gosec // A path, not a credential.
+const tokenPath = "metadata/identity/oauth2/token"
 
 var metadataVersions = []string{"2025-04-07", "2021-10-01", "2020-10-01"}
 
