@@ -118,9 +118,11 @@ func (e *execution) run(ctx context.Context) error {
 
 // stop has the supervisor end the command, and waits for that. Writes get goroutines, since they block if the host is dead.
 func (e *execution) stop(statuses <-chan int) {
-	e.mu.Lock()
-	e.output = io.Discard // The caller's writer is the caller's again.
-	e.mu.Unlock()
+	if e.command.Stdout != nil { // Otherwise what is still on its way belongs in the message.
+		e.mu.Lock()
+		e.output = io.Discard // The caller's writer is the caller's again.
+		e.mu.Unlock()
+	}
 	if e.started() {
 		go func() { _ = e.session.CloseWrite() }()
 		select {
