@@ -167,13 +167,9 @@ func TestSSHWithOpenSSHsKeysAgentAndBastion(t *testing.T) {
 		return string(printed)
 	}
 	known := &spec.Source{Inline: tool("ssh-keyscan", "-H", jump.Address, inner.Address)}
-	var authorized string
 	for _, kind := range []string{"rsa", "ecdsa", "ed25519"} {
 		tool("ssh-keygen", "-q", "-t", kind, "-N", "open sesame", "-f", kind)
-		authorized += b.source(filepath.Join(dir, kind+".pub")).Inline
-	}
-	l.Run(jump, "sh", "-c", `printf %s "$0" >>/root/.ssh/authorized_keys`, authorized)
-	for _, kind := range []string{"rsa", "ecdsa", "ed25519"} {
+		l.Run(jump, "sh", "-c", `printf %s "$0" >/root/.ssh/authorized_keys`, b.source(filepath.Join(dir, kind+".pub")).Inline)
 		b.connect(jump, spec.SSH{PrivateKey: b.source(filepath.Join(dir, kind)), Passphrase: &spec.Source{Inline: "open sesame"}, KnownHosts: known, HostKeyPolicy: spec.HostKeyStrict})
 	}
 

@@ -17,7 +17,7 @@ type Failure struct {
 }
 
 // Failures is those of one step, in the order of its hosts.
-type Failures []Failure
+type Failures []Failure //nolint:errname // it reads better as a plural
 
 // Error starts a line for each host, and indents what the host printed.
 func (f Failures) Error() string {

@@ -150,11 +150,11 @@ func (b *bed) apply() *spec.Cluster {
 	return cluster
 }
 
-func (b *bed) refused(parts ...string) error {
+func (b *bed) refused(parts ...string) (message string) {
 	b.t.Helper()
 	_, err := b.try(b.t.Context(), false)
 	wantError(b.t, err, parts...)
-	return err
+	return err.Error()
 }
 
 func (b *bed) destroy(dryRun bool) error {

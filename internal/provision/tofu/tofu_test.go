@@ -208,7 +208,7 @@ func TestSecretsArriveAsTextAndAreShownNowhere(t *testing.T) {
 	b.values["script"] = fmt.Sprintf(`printf %%s "$TOKEN" >'%[1]s/token'; cat /proc/$PPID/cmdline >'%[1]s/arguments'
 echo $(stat -c %%a *.tfvars.json "$TF_DATA_DIR/..") $CHECKPOINT_DISABLE $NAME >'%[1]s/facts'
 echo "$TOKEN"; echo "$LOGIN" | cut -d'"' -f4; printf %%s "$TOKEN" | base64 -w0; exit 1`, b.dir)
-	shown := b.refused(hidden).Error() + b.log.String()
+	shown := b.refused(hidden) + b.log.String()
 	read := func(name string) string {
 		text, err := os.ReadFile(b.dir + "/" + name)
 		must(t, err)
@@ -218,7 +218,7 @@ echo "$TOKEN"; echo "$LOGIN" | cut -d'"' -f4; printf %%s "$TOKEN" | base64 -w0; 
 	b.want("modes, version checks and the name", read("facts"), "600 700 1 demo\n")
 
 	b.edit(`variable "token" { default = "" }`, "variable \"token\" {\nvalidation {\ncondition = var.token == \"\"\nerror_message = \"Not ${jsonencode(var.token)}.\"\n}\n}")
-	shown += b.refused("Not").Error() + b.log.String() + read("arguments")
+	shown += b.refused("Not") + b.log.String() + read("arguments")
 	if strings.Contains(shown, "hunter2") || strings.Contains(shown, "aHVudGVy") || !strings.Contains(shown, "apply\x00-json") {
 		t.Errorf("a secret is in:\n%s", shown)
 	}
@@ -226,16 +226,16 @@ echo "$TOKEN"; echo "$LOGIN" | cut -d'"' -f4; printf %%s "$TOKEN" | base64 -w0; 
 
 func TestMistakesAreFoundBeforeAnythingIsMade(t *testing.T) {
 	for want, spoil := range map[string]func(*bed){
-		`"scirpt", which the module does not declare`: func(b *bed) { b.values["scirpt"] = "" },
-		"which Lazuli sets":                           func(b *bed) { b.values["node_groups"] = 1 },
-		`"dir" is not set`:                            func(b *bed) { delete(b.values, "dir") },
-		"ssh_ports":                                   func(b *bed) { b.values["ssh_ports"] = "22" },
-		"no output named hosts":                       func(b *bed) { b.edit(`output "hosts"`, `output "nodes"`) },
-		`hosts["w-1"] has a wrong group`:              func(b *bed) { b.edit("= machine.group", `= "x"`) },
-		`has the attribute "ip"`:                      func(b *bed) { b.edit("address     = machine.address", "ip = machine.address") },
-		"main.tf:3":                                   func(b *bed) { b.edit(`variable "cluster_name"`, `varible "cluster_name"`) },
-		"there is no folder":                          func(b *bed) { b.cluster.Spec.OpenTofu.Module += "s" },
-		"more than 256 MiB":                           func(b *bed) { write(b.t, b.module+"/big", ""); must(b.t, os.Truncate(b.module+"/big", 1<<30)) },
+		`"scripts", which the module does not declare`: func(b *bed) { b.values["scripts"] = "" },
+		"which Lazuli sets":                            func(b *bed) { b.values["node_groups"] = 1 },
+		`"dir" is not set`:                             func(b *bed) { delete(b.values, "dir") },
+		"ssh_ports":                                    func(b *bed) { b.values["ssh_ports"] = "22" },
+		"no output named hosts":                        func(b *bed) { b.edit(`output "hosts"`, `output "nodes"`) },
+		`hosts["w-1"] has a wrong group`:               func(b *bed) { b.edit("= machine.group", `= "x"`) },
+		`has the attribute "ip"`:                       func(b *bed) { b.edit("address     = machine.address", "ip = machine.address") },
+		"main.tf:3":                                    func(b *bed) { b.edit(`variable "cluster_name"`, `varible "cluster_name"`) },
+		"there is no folder":                           func(b *bed) { b.cluster.Spec.OpenTofu.Module += "s" },
+		"more than 256 MiB":                            func(b *bed) { write(b.t, b.module+"/big", ""); must(b.t, os.Truncate(b.module+"/big", 1<<30)) },
 	} {
 		t.Run(want, func(t *testing.T) {
 			b := newBed(t)
@@ -330,12 +330,12 @@ func TestApplyWaitsForNewHostsThroughTheModulesBastion(t *testing.T) {
 func TestAClosedTerminalIsAnInterrupt(t *testing.T) {
 	if os.Getenv("LAZULI_TEST_TERMINAL") != "" {
 		ctx, release := outliveTerminal(t.Context())
-		defer release()
 		if _, err := fmt.Println("to nobody"); !errors.Is(err, syscall.EPIPE) {
 			os.Exit(1)
 		}
 		must(t, syscall.Kill(os.Getpid(), syscall.SIGHUP))
 		<-ctx.Done()
+		release()
 		os.Exit(7)
 	}
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // A child would inherit nohup's choice.
