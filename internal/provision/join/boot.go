@@ -134,7 +134,7 @@ func checkPublic(name, address string) error {
 }
 
 func readBoot(path string) (Boot, error) {
-	content, err := os.ReadFile(path) //nolint:gosec // The user names the file.
+	content, err := os.ReadFile(path)
 	if err != nil {
 		return Boot{}, fmt.Errorf("--boot: %w", err)
 	}

@@ -72,11 +72,11 @@ func shared[V any](value V) V { return value }
 func (d *directory) find(ctx context.Context, groups []Group, matches func(member) bool) (*Group, *member, error) {
 	var faults []error
 	for _, maxAge := range []time.Duration{memberLifetime, 0} {
-		for g, group := range groups {
+		for _, group := range groups {
 			for _, id := range group.resourceIDs() {
 				members, err := d.members.GetWithin(ctx, id, maxAge)
 				if i := slices.IndexFunc(members, matches); i >= 0 {
-					return &groups[g], &members[i], nil
+					return &group, &members[i], nil
 				}
 				if maxAge == 0 {
 					faults = append(faults, err)

@@ -113,7 +113,7 @@ func (m *machine) obtainTicket(ctx context.Context) (*ticket, error) {
 		// A warmed disk may become an image, which must hold no machine's key.
 		return held, nil
 	}
-	content, err := json.Marshal(held) //nolint:gosec // Only root reads the file.
+	content, err := json.Marshal(held)
 	if err != nil {
 		return nil, err
 	}
