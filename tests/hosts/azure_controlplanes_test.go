@@ -5,6 +5,7 @@ package hosts
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -13,37 +14,40 @@ import (
 
 	"github.com/lazuli-k8s/lazuli/internal/azsim"
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
+	"github.com/lazuli-k8s/lazuli/internal/testbed/lab"
 	"github.com/lazuli-k8s/lazuli/internal/testbed/lab/azurelab"
 )
 
 // TestAzureControlPlanes starts three behind an internal load balancer, which does not hairpin, and
-// replaces them all, the one with the active controller among them.
+// upgrades them by replacing them all, the one with the active controller among them.
 func TestAzureControlPlanes(t *testing.T) {
 	fullSuite(t)
 	l := newLab(t)
 	if l == nil {
 		return
 	}
-	control := azurelab.Group("control", spec.RoleControlPlane, 3)
-	control.Schedulable = true
-	r := newAzureRig(t, l, control, azurelab.Group("bastion", spec.RoleBastion, 1))
+	r := newAzureRig(t, l, azurelab.Group("control", spec.RoleControlPlane, 3), azurelab.Group("workers", spec.RoleWorker, 1),
+		azurelab.Group("bastion", spec.RoleBastion, 1))
 	r.cluster.Spec.Spec.Azure.APIExposure = spec.Private
 	r.cluster.Spec.Spec.Azure.SSHAccess = []string{"0.0.0.0/0"}
+	r.setVersion(lab.PreviousKubernetes)
 	empty := r.resources()
 
 	r.create()
 	r.wantEtcdMembers()
-	r.Eventually("the bastion to finish booting", func(ctx context.Context) error {
-		_, err := r.cloud.Host(r.machines("bastion")[0].Name).ReadFile(ctx, "/etc/lazuli/booted")
-		return err
-	})
+	r.logInToBastion()
+	url := r.exposeWorkload("web")
 	before := r.machines("control")
 	first, err := r.activeController(t.Context())
 	l.Must(err)
 
+	stop := lab.SendTraffic(t.Context(), url)
+	r.setVersion(lab.Kubernetes)
 	r.outdate("control")
 	r.cluster.Run("rolling-update", "--yes")
 	r.cluster.Run("validate")
+	r.wantNoFailure("the upgrade", stop())
+	r.wantVersion(lab.Kubernetes)
 	r.wantReplaced("control", before)
 	r.wantEtcdMembers()
 	r.Eventually("another controller to take over", func(ctx context.Context) error {
@@ -53,9 +57,51 @@ func TestAzureControlPlanes(t *testing.T) {
 		}
 		return err
 	})
-	r.exposeWorkload()
+	r.exposeWorkload("later")
 	r.applyWritesNothing()
 	r.deleteAll(empty, 0)
+}
+
+// setVersion gives machines the node images of both releases, since old and new ones share their DaemonSets.
+func (r *azureRig) setVersion(version string) {
+	s := r.cluster.Spec
+	ours := s.Spec.Images.Archives[len(s.Spec.Images.Archives)-1]
+	r.SetVersion(s, version)
+	for _, file := range slices.Concat(r.WorkerImages(lab.PreviousKubernetes), r.WorkerImages(lab.Kubernetes)) {
+		if !slices.Contains(r.Images(version), file) {
+			s.Spec.Images.Archives = append(s.Spec.Images.Archives, spec.ImageArchive{File: file, Roles: ours.Roles})
+		}
+	}
+	s.Spec.Images.Archives = append(s.Spec.Images.Archives, ours)
+	r.Must(r.PublishArchives(s))
+}
+
+func (r *azureRig) wantVersion(version string) {
+	r.t.Helper()
+	for query, want := range map[string]int{
+		"nodes --output=jsonpath={.items[*].status.nodeInfo.kubeletVersion}":                              4,
+		"pods --selector=k8s-app=kube-proxy --output=jsonpath={.items[*].spec.containers[0].image}":       4,
+		"pods --selector=component=kube-apiserver --output=jsonpath={.items[*].spec.containers[0].image}": 3,
+	} {
+		printed, err := r.admin.Kubectl(r.t.Context(), strings.Fields("--namespace=kube-system get "+query)...)
+		r.Must(err)
+		if len(strings.Fields(printed)) != want || strings.Count(printed, version) != want {
+			r.t.Errorf("%q gives %q, want %d of %s", query, printed, want, version)
+		}
+	}
+}
+
+// logInToBastion goes by its public address, as the spec's administrator, and finds that it has finished booting.
+func (r *azureRig) logInToBastion() {
+	bastion := r.machines("bastion")[0]
+	r.Eventually("the bastion", func(ctx context.Context) error {
+		printed, err := exec.CommandContext(ctx, "ssh", "-F", "none", "-i", r.KeyFile, "-o", "BatchMode=yes", "-o", "UserKnownHostsFile="+r.KnownHostsFile,
+			"-o", "HostKeyAlias="+bastion.IPv4.String(), "azureuser@"+bastion.PublicIP.String(), "sudo test -e /etc/lazuli/booted").CombinedOutput()
+		if err != nil {
+			return fmt.Errorf("%w: %s", err, printed)
+		}
+		return nil
+	})
 }
 
 // activeController returns the holder of the controller's lease, which has to be on one of the control planes.

@@ -40,7 +40,7 @@ func TestAzureClusterLife(t *testing.T) {
 
 	r.create()
 	wantPrinted(t, r.cloud.Host(r.machines("workers")[0].Name), "findmnt --noheadings --output FSTYPE /data", "ext4")
-	url := r.exposeWorkload()
+	url := r.exposeWorkload("web")
 	r.growUnderTraffic(url)
 	r.reachAcrossNodes()
 	r.autoscale()
@@ -56,10 +56,10 @@ func TestAzureClusterLife(t *testing.T) {
 }
 
 // exposeWorkload returns the URL at which the controller has put a Service.
-func (r *azureRig) exposeWorkload() (url string) {
-	r.Must(r.admin.Apply(r.t.Context(), lab.Workload("web", 2, corev1.ServiceTypeLoadBalancer)))
+func (r *azureRig) exposeWorkload(name string) (url string) {
+	r.Must(r.admin.Apply(r.t.Context(), lab.Workload(name, 2, corev1.ServiceTypeLoadBalancer)))
 	r.Eventually("the Service to answer at its address", func(ctx context.Context) error {
-		service, err := r.admin.CoreV1().Services("default").Get(ctx, "web", metav1.GetOptions{})
+		service, err := r.admin.CoreV1().Services("default").Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
