@@ -150,7 +150,7 @@ func TestLabBacksAzure(t *testing.T) {
 	}
 	cloud := azurelab.New(t, l, azsim.Options{})
 	internal, public := startWebScaleSet(l, cloud)
-	internalURL, publicURL := fmt.Sprintf("http://%s/", internal), fmt.Sprintf("http://%s:8080/", public)
+	internalURL, publicURL := fmt.Sprintf("http://%s/", internal), fmt.Sprintf("http://%s/", netip.AddrPortFrom(public, 8080))
 	a, b := cloud.Host("web000000"), cloud.Host("web000001")
 
 	t.Log("Machines are what Azure says they are.")

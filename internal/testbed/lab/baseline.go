@@ -55,7 +55,8 @@ func (s *Site) Baseline(ctx context.Context, controlPlanes, workers []*Host) (ti
 
 // podNetwork gives the host at an index a bridge for its pods, and routes to the others'.
 func podNetwork(hosts []*Host, index int) string {
-	script := fmt.Sprintf(`mkdir -p /etc/cni/net.d
+	var script strings.Builder
+	fmt.Fprintf(&script, `mkdir -p /etc/cni/net.d
 cat >/etc/cni/net.d/10-bridge.conflist <<END
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [
   {"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true,
@@ -65,10 +66,10 @@ END
 `, index)
 	for i, h := range hosts {
 		if i != index {
-			script += fmt.Sprintf("ip route add 10.244.%d.0/24 via %s\n", i, h.Address)
+			fmt.Fprintf(&script, "ip route add 10.244.%d.0/24 via %s\n", i, h.Address)
 		}
 	}
-	return script
+	return script.String()
 }
 
 // certificateKey protects nothing but a lab's throwaway certificates.

@@ -153,4 +153,6 @@ func removeTree(dir string) error {
 }
 
 // writeSetting writes to one of the kernel's files.
-func writeSetting(path, value string) error { return os.WriteFile(path, []byte(value), 0o600) }
+func writeSetting(path, value string) error {
+	return os.WriteFile(path, []byte(value), 0o600) //nolint:gosec // The paths are those of the lab's own groups and network.
+}

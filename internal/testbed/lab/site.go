@@ -198,8 +198,9 @@ func (s *Site) Close() error {
 		group.Go(func() { errs[i] = h.Destroy() })
 	}
 	group.Wait()
+	err := errors.Join(errs...)
 	for _, disk := range disks {
-		errs = append(errs, disk.Destroy())
+		err = errors.Join(err, disk.Destroy())
 	}
-	return errors.Join(append(errs, s.mirror.server.Close(), ip(context.Background(), "link delete "+Bridge))...)
+	return errors.Join(err, s.mirror.server.Close(), ip(context.Background(), "link delete "+Bridge))
 }

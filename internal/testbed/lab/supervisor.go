@@ -64,7 +64,7 @@ func supervise(ctx context.Context, args []string) (err error) {
 
 	l := layout{Kit: args[0]}
 	runs := filepath.Join(filepath.Dir(l.Kit), "runs")
-	if err := os.MkdirAll(runs, 0o700); err != nil {
+	if err := os.MkdirAll(runs, 0o700); err != nil { //nolint:gosec // The caller is this program.
 		return err
 	}
 	removeAbandoned(runs)
@@ -105,7 +105,7 @@ func leadsOutside(variable string) bool {
 }
 
 func lockFolder(folder string, how int) (*os.File, error) {
-	file, err := os.Open(folder)
+	file, err := os.Open(folder) //nolint:gosec // A supervisor made the folder.
 	if err != nil {
 		return nil, err
 	}
