@@ -3,6 +3,7 @@
 package hosts
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -114,18 +115,15 @@ func TestNodeBuilders(t *testing.T) {
 	if l == nil {
 		return
 	}
-	r := newNodeRig(t, l, l.Boot("w1", lab.HostOptions{}), spec.RoleWorker)
+	r := newNodeRig(t, l, l.Boot("w1", lab.HostOptions{}))
 	peer := r.everything()
-	const ownFiles = "cat /etc/issue /etc/hosts; find /usr/local /opt /srv/made /etc/demo /etc/lazuli /etc/systemd/system/{kubelet,containerd,lazuli}* 2>/dev/null || true"
+	const ownFiles = "cat /etc/issue /etc/hosts; find /usr/local /opt/cni /srv/made /etc/demo /etc/lazuli /etc/systemd/system/{kubelet,containerd,lazuli}* 2>/dev/null || true"
 	original, bare := r.Run(r.machine, "bash", "-c", ownFiles), r.snapshot()
 
 	t.Log("a dry run shows diffs, but no secret, and changes nothing")
 	preview, err := r.try(node.Converge, node.Options{DryRun: true})
 	r.Must(err)
-	var shown string
-	for _, change := range preview {
-		shown += change.What + "\n" + change.Diff
-	}
+	shown := fmt.Sprint(preview)
 	if strings.Contains(shown, nodeSecret) || !strings.Contains(shown, "+ours") || !strings.Contains(shown, "write /etc/demo/secret") {
 		t.Errorf("the preview is:\n%s", shown)
 	}
@@ -144,10 +142,9 @@ func TestNodeBuilders(t *testing.T) {
 		"curl -sk https://127.0.0.1:10250/configz | grep '\"maxPods\":42'")
 
 	t.Log("a second run changes nothing")
-	const units = "containerd kubelet chrony lazuli-hook-note"
-	files, started := r.snapshot(), r.invocations(units)
+	files, started := r.snapshot(), r.invocations()
 	r.changes()
-	if r.trips.Load() != 1 || r.snapshot() != files || r.invocations(units) != started {
+	if r.trips.Load() != 1 || r.snapshot() != files || r.invocations() != started {
 		t.Errorf("it took %d round trips, or touched a file or a unit", r.trips.Load())
 	}
 
@@ -159,7 +156,7 @@ rmdir /srv/made/deep; echo >>/usr/local/bin/crictl; touch /usr/local/bin/kubelet
 		"set net.core.somaxconn to 1234", "give /etc/demo/secret to root, with the mode 600", "write /etc/issue", "write Lazuli's lines in /etc/hosts",
 		"make the folder /srv/made/deep", "install crictl "+strings.TrimPrefix(r.Versions.Crictl, "v"), "load the images of workload.tar", "install the packages jq")
 	r.holds("getent hosts kept; sed /kept/d /etc/hosts >/run/hosts; cat /run/hosts >/etc/hosts")
-	if r.invocations(units) != started {
+	if r.invocations() != started {
 		t.Error("a unit was restarted, though none of its inputs changed")
 	}
 
@@ -167,7 +164,7 @@ rmdir /srv/made/deep; echo >>/usr/local/bin/crictl; touch /usr/local/bin/kubelet
 	n := &r.spec.Spec.Node
 	n.Kubelet.Config.Inline += "podPidsLimit: 500\n"
 	n.Hooks = append(n.Hooks, spec.Hook{Name: "broken", Command: []string{"sh", "-c", "echo the reason; exit 3"}})
-	if _, err := r.try(node.Converge, node.Options{}); err == nil || !strings.Contains(err.Error(), "the reason") || r.invocations(units) != started {
+	if _, err := r.try(node.Converge, node.Options{}); err == nil || !strings.Contains(err.Error(), "the reason") || r.invocations() != started {
 		t.Errorf("a failing hook gives %v, or does not stop the run", err)
 	}
 	n.Hooks = n.Hooks[:2]

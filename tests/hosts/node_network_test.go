@@ -82,7 +82,7 @@ func TestNodeRegistries(t *testing.T) {
 	if l == nil {
 		return
 	}
-	r := newNodeRig(t, l, l.Boot("w1", lab.HostOptions{}), spec.RoleWorker)
+	r := newNodeRig(t, l, l.Boot("w1", lab.HostOptions{}))
 	s, warm := &r.spec.Spec, node.Options{Warm: true}
 	images := l.Images(lab.Kubernetes)
 	registry := oneImageRegistry(t, images[slices.IndexFunc(images, func(path string) bool { return strings.HasSuffix(path, "/workload.tar") })])
@@ -165,7 +165,7 @@ func TestNodeFirewall(t *testing.T) {
 	machines := l.BootAll("w1", "w2")
 	var rigs []*nodeRig
 	for i, h := range machines {
-		r, other := newNodeRig(t, l, h, spec.RoleWorker), machines[1-i]
+		r, other := newNodeRig(t, l, h), machines[1-i]
 		s := &r.spec.Spec
 		s.Images.Archives, s.Node.NTP.Managed, s.Node.Logrotate, s.Node.Packages = nil, new(false), new(false), []string{"busybox-static"}
 		r.config.Peers = []node.Peer{{Name: other.Name, Address: other.Address, PodCIDR: fmt.Sprintf("10.244.%d.0/24", 1-i)}}

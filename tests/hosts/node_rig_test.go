@@ -33,13 +33,10 @@ type nodeRig struct {
 	trips atomic.Int32
 }
 
-func newNodeRig(t *testing.T, l *lab.Lab, h *lab.Host, role spec.Role) *nodeRig {
+func newNodeRig(t *testing.T, l *lab.Lab, h *lab.Host) *nodeRig {
 	t.Helper()
-	groups := []spec.Group{lab.Group("it", role, h)}
-	if role != spec.RoleControlPlane {
-		groups = append(groups, lab.Group("control", spec.RoleControlPlane, &lab.Host{Name: "never-dialled", Address: "192.0.2.1"}))
-	}
-	c := l.Spec("demo", groups...)
+	c := l.Spec("demo", lab.Group("it", spec.RoleWorker, h),
+		lab.Group("control", spec.RoleControlPlane, &lab.Host{Name: "never-dialled", Address: "192.0.2.1"}))
 	c.Spec.RollingUpdate = spec.RollingUpdate{}
 	c.Spec.Images.Archives = slices.DeleteFunc(c.Spec.Images.Archives, func(a spec.ImageArchive) bool {
 		return !strings.HasSuffix(a.File, "/pause.tar") && !strings.HasSuffix(a.File, "/workload.tar")
@@ -92,7 +89,7 @@ func (r *nodeRig) try(action nodeAction, options node.Options) ([]report.Change,
 	facts, err := node.Gather(ctx, conn)
 	r.Must(err)
 	r.Must(node.Preflight(config, facts))
-	var progress io.Writer = io.Discard
+	progress := io.Discard
 	if testing.Verbose() {
 		progress = os.Stdout
 	}
@@ -157,9 +154,9 @@ func (r *nodeRig) await(script string) {
 }
 
 // invocations tells one start of the units from another.
-func (r *nodeRig) invocations(units string) string {
+func (r *nodeRig) invocations() string {
 	r.t.Helper()
-	return r.sh("systemctl show -p InvocationID " + units)
+	return r.sh("systemctl show -p InvocationID containerd kubelet chrony lazuli-hook-note")
 }
 
 // snapshot lists the files that the library could write, with their times.

@@ -29,7 +29,7 @@ func TestNodeVolumes(t *testing.T) {
 	for _, name := range []string{"blank", "used", "raw", "parted", "spare"} {
 		disks["/dev/lab/"+name] = l.NewDisk(96 << 20)
 	}
-	r := newNodeRig(t, l, l.Boot("w1", lab.HostOptions{Disks: disks}), spec.RoleWorker)
+	r := newNodeRig(t, l, l.Boot("w1", lab.HostOptions{Disks: disks}))
 	n := &r.spec.Spec.Node
 	n.NTP.Managed = new(false)
 	r.sh("touch /etc/fstab")
@@ -65,7 +65,7 @@ mkdir -p /srv/outer/taken; mount -t tmpfs tmpfs /srv/outer/taken`)
 		"is mounted there":          {Device: "/dev/lab/spare", Path: "/srv/outer/taken"},
 		"hide /srv/outer/taken":     {Device: "/dev/lab/spare", Path: "/srv/outer"},
 	} {
-		n.Volumes = append(good[:2:2], volume)
+		n.Volumes = []spec.Volume{good[0], good[1], volume}
 		if _, err := r.try(asBastion, node.Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gives %v, want %q", volume, err, want)
 		}

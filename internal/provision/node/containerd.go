@@ -7,10 +7,14 @@ import (
 	"github.com/lazuli-k8s/lazuli/internal/provision/task"
 )
 
-// stopContainers ends what would outlive containerd. Other namespaces are not Kubernetes'.
+// stopContainers ends what would outlive containerd. Other namespaces are not Kubernetes'. containerd clears up
+// after a task that has ended; 'tasks delete --force' would wait for ever on one that it fails to end.
 const stopContainers = `systemctl --quiet is-active containerd.service || exit 0
-for id in $(ctr -n k8s.io tasks list --quiet); do ctr -n k8s.io tasks delete --force "$id" || true; done
-for id in $(ctr -n k8s.io containers list --quiet); do ctr -n k8s.io containers delete "$id" || true; done`
+k8s() { timeout 10 ctr --namespace k8s.io "$@"; }
+for id in $(k8s tasks list --quiet); do k8s tasks kill --signal KILL "$id"; done
+for _ in $(seq 50); do [ -n "$(k8s tasks list --quiet)" ] || break; sleep 0.2; done
+for id in $(k8s containers list --quiet); do k8s containers delete "$id"; done
+exit 0`
 
 func containerd(m *machine) {
 	if m.node.Containerd.From == spec.FromRelease {

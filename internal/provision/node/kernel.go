@@ -47,10 +47,10 @@ func sysctls(m *machine) {
 	if len(settings) == 0 {
 		return
 	}
-	content := heading
+	var content []string
 	for _, setting := range settings {
-		content += setting.Name + " = " + setting.Value + "\n"
+		content = append(content, setting.Name+" = "+setting.Value)
 		m.add(setting)
 	}
-	m.add(task.File{Path: sysctlFile, Content: content})
+	m.add(task.File{Path: sysctlFile, Content: heading + lines(content...)})
 }

@@ -35,11 +35,11 @@ func ntp(m *machine) {
 		content := lines("[Time]", "NTP=", "NTP="+strings.Join(servers, " "), "FallbackNTP=")
 		m.add(task.File{Path: "/etc/systemd/timesyncd.conf.d/lazuli.conf", Content: heading + content, Triggers: []string{unit}})
 	case unit == m.chronyUnit():
-		content := heading
+		var sources []string
 		for _, server := range servers {
-			content += "server " + server + " iburst\n"
+			sources = append(sources, "server "+server+" iburst")
 		}
-		content += lines("driftfile /var/lib/chrony/"+m.byFamily("chrony.drift", "drift"), "makestep 1 3", "rtcsync")
+		content := heading + lines(sources...) + lines("driftfile /var/lib/chrony/"+m.byFamily("chrony.drift", "drift"), "makestep 1 3", "rtcsync")
 		m.add(task.File{Path: m.byFamily("/etc/chrony/chrony.conf", "/etc/chrony.conf"), Content: content, Triggers: []string{unit}})
 	default:
 		m.fail(fmt.Errorf("the clock is kept by %s, whose servers Lazuli does not set; install chrony in its place, or remove node.ntp.servers", unit))
