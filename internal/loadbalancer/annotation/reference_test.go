@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,10 +18,15 @@ var update = flag.Bool("update", false, "rewrite the generated files")
 //go:embed testdata/reference.md
 var prose string
 
+//go:embed keys.go
+var keysFile string
+
 func referencePage() string {
 	var tables strings.Builder
 	section := ""
-	for _, d := range declared {
+	// Go initialises the keys by their dependencies, which would scatter each section over the page.
+	place := func(d info) int { return strings.Index(keysFile, `"`+d.name+`"`) }
+	for _, d := range slices.SortedFunc(slices.Values(declared), func(a, b info) int { return place(a) - place(b) }) {
 		if d.section != section {
 			section = d.section
 			fmt.Fprintf(&tables, "\n## %s\n\n| Annotation | Value | Default | Effect |\n|---|---|---|---|\n", section)
@@ -55,6 +61,11 @@ func TestEveryKeyIsDeclaredOnce(t *testing.T) {
 		seen[d.name] = true
 		if !strings.Contains(referencePage(), "| `"+d.name+"` |") || !strings.HasSuffix(d.description, ".") || strings.Contains(d.allowed+d.description, "|") {
 			t.Errorf("%s has no proper row on the page", d.name)
+		}
+	}
+	for _, d := range declared {
+		if n := strings.Count(referencePage(), "\n## "+d.section+"\n"); n != 1 {
+			t.Errorf("the section of %s stands %d times on the page", d.name, n)
 		}
 	}
 	if len(seen) != 47 || len(declared) != 47 {
