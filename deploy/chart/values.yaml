@@ -1,7 +1,7 @@
 # Names follow the cloud-provider-azure chart, so its values file works here.
 # A flag whose value is "" is not passed, which leaves the program's default.
 
-# One image holds every program. None is published; docs/install.md says how to build one.
+# One image holds every program. None is published; docs/building.md says how to build one.
 image:
   # Such as myregistry.azurecr.io/lazuli. Once set, it wins over the image keys further down.
   repository: ""

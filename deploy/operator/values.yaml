@@ -1,4 +1,4 @@
-# No image is published; docs/install.md says how to build one.
+# No image is published; docs/building.md says how to build one.
 image:
   # Such as myregistry.azurecr.io/lazuli.
   repository: ""
