@@ -75,3 +75,15 @@ func TestRemoveControlPlanesWhoseGroupHasLeftTheSpec(t *testing.T) {
 	w.wantEvents("delete vm2", "delete vm3")
 	w.wantSettled()
 }
+
+func TestRemoveWaitsForTheSuccessorsVotes(t *testing.T) {
+	w := newWorld(t)
+	w.group("cp", spec.RoleControlPlane, 3)
+	w.duds, w.cluster.Spec.Validation.Timeout.Duration = true, 100*time.Millisecond
+	w.must(w.Grow(t.Context(), "cp", 4, nil))
+	wantError(t, w.remove(w.machines[0]), "etcd has no working member on cp-4")
+	w.wantEvents("grow cp to 4")
+
+	w.must(w.remove(w.machines[3]))
+	w.wantSettled()
+}

@@ -88,6 +88,20 @@ func (r *roller) awaitMembers(ctx context.Context, machines []Machine, broken ma
 	})
 }
 
+// awaitSuccessors keeps a working member until the control planes that stay all vote, or etcd could dwindle to one.
+func (r *roller) awaitSuccessors(ctx context.Context, leaving Machine, staying []Machine) error {
+	if roleOf(r.cluster, leaving) != spec.RoleControlPlane {
+		return nil
+	}
+	if err := r.checkQuorumWithout(ctx, leaving); err != nil {
+		return err
+	}
+	if dead, err := r.withDeadMember(ctx, []Machine{leaving}); err != nil || len(dead) > 0 {
+		return err
+	}
+	return r.awaitMembers(ctx, staying, nil)
+}
+
 // withDeadMember returns one of the control planes whose member does not work, if there is one.
 func (r *roller) withDeadMember(ctx context.Context, broken []Machine) (dead []Machine, err error) {
 	if len(broken) == 0 {
@@ -99,7 +113,7 @@ func (r *roller) withDeadMember(ctx context.Context, broken []Machine) (dead []M
 			return !member.Healthy
 		})
 		return nil
-	})
+	}, broken...)
 	return dead[:min(len(dead), 1)], err
 }
 

@@ -98,7 +98,11 @@ func Remove(ctx context.Context, cloud Cloud, config *rest.Config, cluster *spec
 			r.log.Warn(whereCluster, "%v", err)
 		}
 	}
+	staying := filter(machines, func(m Machine) bool { return !has(leaving, m.ID) })
 	for _, wave := range removalWaves(cluster, leaving) {
+		if err := r.awaitSuccessors(ctx, wave[0], staying); err != nil {
+			return err
+		}
 		if err := r.retire(ctx, wave, removal); err != nil {
 			return err
 		}

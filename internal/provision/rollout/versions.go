@@ -8,9 +8,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/rest"
 
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
 )
+
+// maxKubeletLag is how many minor versions a kubelet may be behind the API server.
+const maxKubeletLag = 3
 
 // survey lists the machines and the Nodes, and notes the workers that are behind.
 func (r *roller) survey(ctx context.Context) ([]Machine, []corev1.Node, error) {
@@ -66,6 +70,42 @@ func checkVersionSkew(cluster *spec.Cluster, nodes []corev1.Node) error {
 		if runs := kubeletVersion(&node); runs != nil && runs.Minor() < wanted.Minor() && metav1.HasLabel(node.ObjectMeta, controlPlaneLabel) {
 			return fmt.Errorf("the control plane %s runs %s, and workers must not be newer; roll the control planes first", node.Name, runs)
 		}
+	}
+	return nil
+}
+
+// CheckVersion refuses a spec whose version the cluster cannot reach in one rolling update.
+func CheckVersion(ctx context.Context, config *rest.Config, cluster *spec.Cluster) error {
+	wanted, err := version.ParseGeneric(cluster.Spec.KubernetesVersion)
+	if err != nil {
+		return err
+	}
+	api, err := connect(config)
+	if err != nil {
+		return err
+	}
+	defer api.close()
+	nodes, err := api.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return fmt.Errorf("listing the Nodes: %w", err)
+	}
+	for i := range nodes.Items {
+		if err := checkStep(&nodes.Items[i], wanted); err != nil {
+			return fmt.Errorf("spec.kubernetesVersion: %w", err)
+		}
+	}
+	return nil
+}
+
+func checkStep(node *corev1.Node, wanted *version.Version) error {
+	switch runs, isControlPlane := kubeletVersion(node), metav1.HasLabel(node.ObjectMeta, controlPlaneLabel); {
+	case runs == nil:
+	case isControlPlane && wanted.LessThan(runs):
+		return fmt.Errorf("the control plane %s runs %s, and cannot go back to %s; give %[2]s or later", node.Name, runs, wanted)
+	case isControlPlane && (wanted.Major() != runs.Major() || wanted.Minor() > runs.Minor()+1):
+		return fmt.Errorf("the control plane %s runs %s, and cannot go to %s at once; apply and roll out a release of %d.%d first", node.Name, runs, wanted, runs.Major(), runs.Minor()+1)
+	case wanted.Minor() > runs.Minor()+maxKubeletLag:
+		return fmt.Errorf("the worker %s runs %s, which is too old for an API server of %s; roll the workers first", node.Name, runs, wanted)
 	}
 	return nil
 }

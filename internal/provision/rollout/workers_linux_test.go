@@ -179,3 +179,12 @@ func TestAWorkerWithAnOlderKubeletIsOutOfDate(t *testing.T) {
 	w.must(w.run(Options{}))
 	w.wantEvents("grow w to 2", "delete vm1")
 }
+
+func TestAVersionMayNotLeaveWorkersTooFarBehind(t *testing.T) {
+	w := newWorld(t)
+	w.group("w", spec.RoleWorker, 1)
+	w.cluster.Spec.KubernetesVersion = "1.37.0"
+	w.must(CheckVersion(t.Context(), w.config, w.cluster))
+	w.cluster.Spec.KubernetesVersion = "1.38.0"
+	wantError(t, CheckVersion(t.Context(), w.config, w.cluster), "w-1 runs 1.34.3", "roll the workers first")
+}
