@@ -265,9 +265,7 @@ func TestANetworkInAnotherGroup(t *testing.T) {
 	azure := r.spec.Spec.Azure
 	azure.ResourceGroup, azure.APIExposure, azure.Network.Outbound = "shop", spec.Private, spec.OutboundExisting
 	azure.Network.Subnets[0] = spec.Subnet{Name: "shop", CIDR: "10.225.8.0/24"}
-	must(t, azsim.Edit(r.Azure, azure.Network.ID, func(network *armnetwork.VirtualNetwork) {
-		network.Properties.AddressSpace.AddressPrefixes = arm.Pointers([]string{"10.224.0.0/15"})
-	}))
+	r.widenNetwork()
 	for _, group := range r.spec.Spec.InstanceGroups {
 		group.Machines.Subnet = "shop"
 	}
@@ -280,6 +278,14 @@ func TestANetworkInAnotherGroup(t *testing.T) {
 	r.wantSettled()
 	r.delete()
 	wantEqual(t, "what is left", r.dump(), before)
+}
+
+// widenNetwork makes room for subnets in 10.225.0.0/16.
+func (r *rig) widenNetwork() {
+	r.t.Helper()
+	must(r.t, azsim.Edit(r.Azure, r.spec.Spec.Azure.Network.ID, func(network *armnetwork.VirtualNetwork) {
+		network.Properties.AddressSpace.AddressPrefixes = arm.Pointers([]string{"10.224.0.0/15"})
+	}))
 }
 
 func (r *rig) addZone(kind azsim.Type) {
@@ -306,9 +312,18 @@ func TestRefusesBeforeTheFirstWrite(t *testing.T) {
 		"securityGroupID":                     func(a *spec.Azure) { r.borrowEverything(); a.Network.SecurityGroupID += "x" },
 		"exists with the range":               func(a *spec.Azure) { r.borrowEverything(); a.Network.Subnets[0].CIDR = "10.224.0.0/24" },
 		"podCIDR: 10.224.0.0/16 overlaps":     func(*spec.Azure) { r.borrowEverything(); r.spec.Spec.Network.PodCIDR = "10.224.0.0/16" },
+		"10.9.0.0/24 of new is outside": func(a *spec.Azure) {
+			r.borrowEverything()
+			a.Network.Subnets = append(a.Network.Subnets, spec.Subnet{Name: "new", CIDR: "10.9.0.0/24"})
+		},
+		"10.224.0.0/28 of new overlaps": func(a *spec.Azure) {
+			r.borrowEverything()
+			a.Network.Subnets = append(a.Network.Subnets, spec.Subnet{Name: "new", CIDR: "10.224.0.0/28"})
+		},
 		"same route table": func(a *spec.Azure) {
 			r.borrowEverything()
-			a.Network.Subnets = append(a.Network.Subnets, spec.Subnet{Name: "new", CIDR: "10.226.0.0/24"})
+			r.widenNetwork()
+			a.Network.Subnets = append(a.Network.Subnets, spec.Subnet{Name: "new", CIDR: "10.225.8.0/24"})
 		},
 		"dnsZone": func(a *spec.Azure) {
 			a.DNSZone, r.spec.Spec.API.Address = azsim.ID(azsim.DNSZones, "missing.invalid"), "api.missing.invalid"
@@ -333,25 +348,39 @@ func TestDeleteKeepsAGroupThatHoldsAnothers(t *testing.T) {
 	r := newRig(t)
 	r.resize("control", 1, 1)
 	r.apply()
-	disk, stranger := azsim.IDIn("shop", azsim.Disks, "pvc-1"), azsim.IDIn("shop", azsim.RouteTables, "stranger")
-	must(t, r.Azure.Put(disk, armcompute.Disk{Location: new(azsim.Location), Tags: arm.Tags{tagVolume: new("pvc-1")}, Properties: &armcompute.DiskProperties{
+	disk, snapshot, stranger := azsim.IDIn("shop", azsim.Disks, "pvc-1"), azsim.IDIn("shop", azsim.Snapshots, "nightly"), azsim.IDIn("shop", azsim.RouteTables, "stranger")
+	wantKept := func(id string) {
+		t.Helper()
+		if changes := r.preview((*session).delete); slices.Contains(changes, "delete resource group shop") {
+			t.Errorf("the preview takes %s along: %q", id, changes)
+		}
+		if r.delete(); !r.Azure.Exists(id) || !strings.Contains(r.output, "resource group shop is kept, since it holds "+arm.Name(id)) {
+			t.Fatalf("%s must stay, with a warning:\n%s", id, r.output)
+		}
+	}
+	must(t, r.Azure.Put(disk, armcompute.Disk{Location: new(azsim.Location), Tags: arm.Tags{tagVolume: new("orders")}, Properties: &armcompute.DiskProperties{
 		DiskSizeGB: new(int32(8)), CreationData: &armcompute.CreationData{CreateOption: new(armcompute.DiskCreateOptionEmpty)},
 	}}))
-	if changes := r.preview((*session).delete); !slices.Contains(changes, "delete disk pvc-1 of a PersistentVolume, and its data, with the resource group") {
-		t.Errorf("the preview hides the disk: %q", changes)
+	wantKept(disk)
+	if !strings.Contains(r.output, "disk pvc-1 is kept, with the data of the PersistentVolume orders") || len(r.Azure.List(azsim.Disks)) != 1 {
+		t.Errorf("the volume's disk must be named, and no other left:\n%s", r.output)
 	}
 
-	// As a policy would, it has the group's tags.
-	must(t, r.Azure.Put(stranger, armnetwork.RouteTable{Location: new(azsim.Location), Tags: read[header](r, r.layout().groupID()).Tags}))
-	r.delete()
-	if !r.Azure.Exists(disk) || !r.Azure.Exists(stranger) || !strings.Contains(r.output, "is kept, since it holds stranger") || !strings.Contains(r.output, "are kept: pvc-1") {
-		t.Fatalf("the disk and the stranger must stay, with warnings:\n%s", r.output)
-	}
+	// As a policy would, it gives them the group's tags.
+	inherited := read[header](r, r.layout().groupID()).Tags
+	must(t, r.Azure.Put(snapshot, armcompute.Snapshot{Location: new(azsim.Location), Tags: inherited, Properties: &armcompute.SnapshotProperties{
+		CreationData: &armcompute.CreationData{CreateOption: new(armcompute.DiskCreateOptionCopy), SourceResourceID: &disk},
+	}}))
+	must(t, r.Azure.Delete(disk))
+	wantKept(snapshot)
+
+	must(t, r.Azure.Delete(snapshot))
+	must(t, r.Azure.Put(stranger, armnetwork.RouteTable{Location: new(azsim.Location), Tags: inherited}))
+	wantKept(stranger)
 
 	must(t, r.Azure.Delete(stranger))
-	r.delete()
-	if r.Azure.Exists(disk) || r.Azure.Exists(r.layout().groupID()) {
-		t.Error("the group is still there")
+	if r.delete(); r.Azure.Exists(r.layout().groupID()) {
+		t.Error("the empty group is still there")
 	}
 }
 
@@ -376,9 +405,7 @@ func TestSubnetsComeAndGo(t *testing.T) {
 	bare := azsim.ID(azsim.Subnets, azsim.VirtualNetwork, azsim.OtherSubnet)
 	must(t, azsim.Edit(r.Azure, bare, func(subnet *armnetwork.Subnet) { subnet.Properties.RouteTable = nil }))
 	network := &r.spec.Spec.Azure.Network
-	must(t, azsim.Edit(r.Azure, network.ID, func(network *armnetwork.VirtualNetwork) {
-		network.Properties.AddressSpace.AddressPrefixes = arm.Pointers([]string{"10.224.0.0/15"})
-	}))
+	r.widenNetwork()
 	before := r.dump()
 	own, jump := spec.Subnet{Name: "own", CIDR: "10.225.8.0/24"}, spec.Subnet{Name: "jump", CIDR: "10.225.9.0/24"}
 	network.Subnets = []spec.Subnet{own, jump, {Name: azsim.OtherSubnet}}

@@ -42,12 +42,12 @@ func Open(ctx context.Context, r *run.Run) (*Cloud, error) {
 }
 
 func (s *session) apply(ctx context.Context) error {
-	return inTurn(ctx, s.prepare, s.converge, s.install, s.shrink, s.sweep, func(ctx context.Context) error {
+	return inTurn(ctx, s.prepare, s.converge, s.install, s.shrink, s.checkNoneIsLeft, s.sweep, func(ctx context.Context) error {
 		return s.remember(ctx, func(m *store.Azure) { m.Tags = s.specTags() })
 	})
 }
 
-// prepare refuses, before the first write, whatever reading can show to be wrong.
+// prepare refuses, before the first write, whatever reading can show to be wrong. A refused spec is not stored.
 func (s *session) prepare(ctx context.Context) error {
 	if err := errors.Join(s.check(), addon.Check(s.cluster)); err != nil || s.dry {
 		return err
@@ -56,10 +56,14 @@ func (s *session) prepare(ctx context.Context) error {
 	if err := look.converge(ctx); err != nil {
 		return err
 	}
-	if s.founded() {
-		s.internalAddress, s.publicAddress, s.authorities = look.internalAddress, look.publicAddress, look.authorities
-		s.finishRemovals(ctx)
+	if !s.founded() {
+		return s.run.Accept(ctx)
 	}
+	s.internalAddress, s.publicAddress, s.authorities = look.internalAddress, look.publicAddress, look.authorities
+	if err := inTurn(ctx, s.checkVersion, s.run.Accept); err != nil {
+		return err
+	}
+	s.finishRemovals(ctx)
 	return nil
 }
 

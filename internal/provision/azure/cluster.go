@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/lazuli-k8s/lazuli/internal/provision/addon"
+	"github.com/lazuli-k8s/lazuli/internal/provision/rollout"
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
 	"github.com/lazuli-k8s/lazuli/internal/provision/store"
 )
@@ -150,8 +152,9 @@ func (s *session) connect(ctx context.Context) (err error) {
 		// The change under preview may be the one that lets this machine in.
 		if s.api, err = s.awaitAPI(ctx, 0, answers); err != nil {
 			s.log.Warn(where, "add-ons are shown as for a new cluster, since %v", err)
+			return context.Cause(ctx)
 		}
-		return context.Cause(ctx)
+		return s.checkVersion(ctx)
 	}
 	if err := s.run.State.Update(ctx, func(r *store.Record) { r.Server = s.servers()[0] }); err != nil {
 		return err
@@ -161,6 +164,19 @@ func (s *session) connect(ctx context.Context) (err error) {
 	}
 	s.api, err = s.awaitAPI(ctx, s.cluster.Spec.Validation.Timeout.Duration, answers)
 	return err
+}
+
+// checkVersion judges a new version by what the Nodes run. The stored spec's may never have been rolled out.
+func (s *session) checkVersion(ctx context.Context) error {
+	former := s.run.State.Record().Cluster
+	if former != nil && strings.TrimPrefix(former.Spec.KubernetesVersion, "v") == strings.TrimPrefix(s.cluster.Spec.KubernetesVersion, "v") {
+		return nil
+	}
+	api, err := s.awaitAPI(ctx, 0, answers)
+	if err != nil {
+		return fmt.Errorf("spec.kubernetesVersion can change only while the cluster answers, so apply the other changes first: %w", err)
+	}
+	return rollout.CheckVersion(ctx, api, s.cluster)
 }
 
 // install applies the controller, the pod network and the user's add-ons.

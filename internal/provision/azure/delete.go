@@ -9,7 +9,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v9"
 
 	"github.com/lazuli-k8s/lazuli/internal/arm"
-	"github.com/lazuli-k8s/lazuli/internal/provision/report"
 )
 
 // tagVolume is what Kubernetes' disk driver puts on the disk of a PersistentVolume.
@@ -17,7 +16,7 @@ const tagVolume = "kubernetes.io-created-for-pv-name"
 
 func (s *session) delete(ctx context.Context) error {
 	return inTurn(ctx,
-		s.findGroup,
+		s.findGroup, s.findNamesakes,
 		// Once for the nodes' addresses, and again for what the controller made until its machines went.
 		s.noteServices, s.deleteMachines, s.noteServices,
 		s.leaveSecurityGroup, s.leaveRouteTables, s.deleteServices,
@@ -74,7 +73,7 @@ func (s *session) deleteRole(ctx context.Context) error {
 	return s.remove(ctx, s.roleID(s.groupID()), always)
 }
 
-// deleteGroup takes the disks of PersistentVolumes along, but only with a group that holds nothing else.
+// deleteGroup keeps a group that holds anything else, since that would go with it.
 func (s *session) deleteGroup(ctx context.Context) error {
 	if s.group == nil {
 		return nil
@@ -83,28 +82,25 @@ func (s *session) deleteGroup(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var volumes, others []string
+	var staying []string
 	for _, r := range left {
 		switch {
+		case kindOf(r.ID) == disks && r.tag(tagVolume) != "":
+			s.log.Warn(where, "%s is kept, with the data of the PersistentVolume %s; delete it once nothing needs that", describe(r.ID), r.tag(tagVolume))
+			staying = append(staying, r.Name)
 		// This list is slow to forget what has been deleted.
 		case s.gone.covers(r.ID):
-		case kindOf(r.ID) == disks && r.tag(tagVolume) != "" && (r.ManagedBy == "" || s.gone.covers(r.ManagedBy) || s.dry && within(r.ManagedBy, s.groupID())):
-			volumes = append(volumes, r.Name)
-		case !s.owns(&r.header) || s.kept.has(r.ID) || r.ManagedBy != "" && !s.gone.covers(r.ManagedBy):
-			others = append(others, r.Name)
+		// A kind that is never made here is another's, whatever tags it has inherited.
+		case kindOf(r.ID) == resourceGroups || !s.owns(&r.header) || s.kept.has(r.ID) || r.ManagedBy != "" && !s.gone.covers(r.ManagedBy):
+			staying = append(staying, r.Name)
 		}
 	}
-	if own := s.owns(&s.group.header); !own || len(others) > 0 {
-		if own {
-			s.log.Warn(where, "%s is kept, since it holds %s", describe(s.groupID()), listed(others))
-		}
-		if len(volumes) > 0 {
-			s.log.Warn(where, "the disks of PersistentVolumes are kept: %s", listed(volumes))
-		}
+	switch {
+	case !s.owns(&s.group.header):
 		return nil
-	}
-	for _, name := range volumes {
-		s.log.Change(report.Change{Where: where, What: "delete disk " + name + " of a PersistentVolume, and its data, with the resource group"})
+	case len(staying) > 0:
+		s.log.Warn(where, "%s is kept, since it holds %s", describe(s.groupID()), listed(staying))
+		return nil
 	}
 	return s.remove(ctx, s.groupID(), s.owns)
 }

@@ -46,6 +46,10 @@ func (inv *inventory) of(group *spec.Group) []machine {
 	return slices.DeleteFunc(slices.Clone(inv.machines), func(m machine) bool { return m.Group != group.Name })
 }
 
+func (inv *inventory) hasStaleControlPlane() bool {
+	return slices.ContainsFunc(inv.machines, func(m machine) bool { return m.role == spec.RoleControlPlane && m.stale })
+}
+
 func (inv *inventory) drop(gone []machine) {
 	inv.machines = slices.DeleteFunc(inv.machines, func(m machine) bool { return slices.Contains(gone, m) })
 }

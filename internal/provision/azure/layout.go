@@ -52,6 +52,8 @@ type layout struct {
 	uid     string
 	// formerTags are the names of those that the spec has had.
 	formerTags []string
+	// namesakes are the IDs of another's route table and NAT gateway, if they have the names of the cluster's.
+	namesakes []string
 }
 
 func (l *layout) subscriptionID() string { return "/subscriptions/" + l.azure.SubscriptionID }

@@ -3,7 +3,9 @@ package azure
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/dns/armdns"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v9"
@@ -13,6 +15,7 @@ import (
 	"github.com/lazuli-k8s/lazuli/internal/arm"
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
 	"github.com/lazuli-k8s/lazuli/internal/provision/store"
+	"github.com/lazuli-k8s/lazuli/pkg/retry"
 )
 
 // reach is ensure for a resource that no later step reads.
@@ -77,10 +80,21 @@ func (s *session) ensureSubnets(ctx context.Context) error {
 			g.note = "for every machine in it"
 		}
 		if err := reach(ctx, s, g); err != nil {
-			return err
+			return errors.Join(err, s.disclaimRefused(ctx, id, err))
 		}
 	}
 	return nil
+}
+
+// disclaimRefused forgets a subnet that Azure would not make, since the network's owner may now make it instead.
+func (s *session) disclaimRefused(ctx context.Context, id string, cause error) error {
+	if answer, ok := retry.AsError(cause); !ok || answer.StatusCode != http.StatusBadRequest && answer.StatusCode != http.StatusForbidden {
+		return nil
+	}
+	if found, err := get[unread](ctx, s, id); err != nil || found != nil {
+		return err
+	}
+	return s.disclaim(ctx, id)
 }
 
 func (s *session) ensureSecurityGroup(ctx context.Context) error {
@@ -115,9 +129,14 @@ func (s *session) repairInterfaces(ctx context.Context) error {
 	})
 }
 
+// keepsOlderControlPlanes is false before the founding, when stale machines are made again.
+func (s *session) keepsOlderControlPlanes() bool {
+	return s.founded() && s.inventory.hasStaleControlPlane()
+}
+
 func (s *session) ensureInternalBalancer(ctx context.Context) error {
 	lb, err := ensure(ctx, s, goal[armnetwork.LoadBalancer]{id: s.internalBalancerID(), plan: func(have *armnetwork.LoadBalancer) (*armnetwork.LoadBalancer, error) {
-		return s.planInternalBalancer(have, s.recall().APIAddress)
+		return s.planInternalBalancer(have, s.recall().APIAddress, s.keepsOlderControlPlanes())
 	}})
 	if err != nil {
 		return err
@@ -139,7 +158,9 @@ func (s *session) ensurePublicBalancer(ctx context.Context) error {
 	if s.publicAddress, err = s.known(arm.Or(ip.Properties).IPAddress); err != nil {
 		return err
 	}
-	return reach(ctx, s, goal[armnetwork.LoadBalancer]{id: s.publicBalancerID(), plan: s.planPublicBalancer})
+	return reach(ctx, s, goal[armnetwork.LoadBalancer]{id: s.publicBalancerID(), plan: func(have *armnetwork.LoadBalancer) (*armnetwork.LoadBalancer, error) {
+		return s.planPublicBalancer(have, s.keepsOlderControlPlanes()), nil
+	}})
 }
 
 // known returns a value that Azure fills in.

@@ -31,7 +31,7 @@ func frontendOf(lb *armnetwork.LoadBalancer) *armnetwork.FrontendIPConfiguration
 }
 
 // planInternalBalancer takes the address that it has had, or "".
-func (l *layout) planInternalBalancer(have *armnetwork.LoadBalancer, address string) (*armnetwork.LoadBalancer, error) {
+func (l *layout) planInternalBalancer(have *armnetwork.LoadBalancer, address string, older bool) (*armnetwork.LoadBalancer, error) {
 	if subnet := arm.Or(arm.Or(frontendOf(have)).Properties).Subnet; l.lacks(subnet) {
 		return nil, fmt.Errorf("spec.azure.network.subnets: %s holds the API's internal address, which every machine knows; keep that subnet", arm.Name(*subnet.ID))
 	}
@@ -47,13 +47,13 @@ func (l *layout) planInternalBalancer(have *armnetwork.LoadBalancer, address str
 			frontend.Properties.PrivateIPAllocationMethod, frontend.Properties.PrivateIPAddress = new(armnetwork.IPAllocationMethodStatic), &address
 		}
 	}
-	return l.planBalancer(have, l.internalBalancerID(), frontend, l.apiProbe(), newProbe(joinName, join.Port)), nil
+	return l.planBalancer(have, l.internalBalancerID(), frontend, l.apiProbe(have, older), newProbe(joinName, join.Port)), nil
 }
 
-func (l *layout) planPublicBalancer(have *armnetwork.LoadBalancer) (*armnetwork.LoadBalancer, error) {
+func (l *layout) planPublicBalancer(have *armnetwork.LoadBalancer, older bool) *armnetwork.LoadBalancer {
 	return l.planBalancer(have, l.publicBalancerID(), &armnetwork.FrontendIPConfiguration{
 		Name: new(apiName), Properties: &armnetwork.FrontendIPConfigurationPropertiesFormat{PublicIPAddress: &armnetwork.PublicIPAddress{ID: new(l.apiIPID())}},
-	}, l.apiProbe()), nil
+	}, l.apiProbe(have, older))
 }
 
 // planBalancer forwards the port of each probe to the control planes.
@@ -92,13 +92,34 @@ func newProbe(name string, port int32) *armnetwork.Probe {
 	}}
 }
 
-// apiProbe asks for readiness, unless the API server may refuse anonymous callers.
-func (l *layout) apiProbe() *armnetwork.Probe {
-	probe, server := newProbe(apiName, l.cluster.Spec.API.Port), l.cluster.Spec.APIServer
-	if !slices.ContainsFunc(server.ExtraArgs, func(arg spec.Arg) bool { return arg.Name == "anonymous-auth" }) && !strings.Contains(server.AuthenticationConfig.Text(), "anonymous") {
+// apiProbe asks for readiness, unless an API server might refuse that, which would take it out of the load balancer.
+// older says that some control planes were made from other settings, for which a TCP probe may have been chosen.
+func (l *layout) apiProbe(have *armnetwork.LoadBalancer, older bool) *armnetwork.Probe {
+	wasTCP := slices.ContainsFunc(arm.Or(arm.Or(have).Properties).Probes, func(p *armnetwork.Probe) bool {
+		return arm.Is(arm.Or(p).Name, apiName) && arm.Is(arm.Or(p.Properties).Protocol, armnetwork.ProbeProtocolTCP)
+	})
+	probe := newProbe(apiName, l.cluster.Spec.API.Port)
+	if !l.mayRefuseProbes() && (!older || !wasTCP) {
 		probe.Properties.Protocol, probe.Properties.RequestPath = new(armnetwork.ProbeProtocolHTTPS), new("/readyz")
 	}
 	return probe
+}
+
+// mayRefuseProbes reports whether the API server may not answer Azure, which asks anonymously and with TLS 1.2.
+func (l *layout) mayRefuseProbes() bool {
+	server := l.cluster.Spec.APIServer
+	texts := []string{server.AuthenticationConfig.Text()}
+	for _, arg := range server.ExtraArgs {
+		texts = append(texts, arg.Name+"="+arg.Value)
+	}
+	for _, patch := range l.cluster.Spec.Patches {
+		if patch.Target == spec.TargetAPIServer {
+			texts = append(texts, patch.Patch.Text())
+		}
+	}
+	return slices.ContainsFunc(texts, func(text string) bool {
+		return strings.Contains(text, "anonymous") || strings.Contains(text, "VersionTLS13")
+	})
 }
 
 func (l *layout) planPublicRecord(have *armdns.RecordSet, address string) (*armdns.RecordSet, error) {

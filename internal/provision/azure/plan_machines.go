@@ -88,6 +88,22 @@ func diskType(disk spec.Disk) *armcompute.StorageAccountTypes {
 	return optional(armcompute.StorageAccountTypes(disk.Type))
 }
 
+// cachingOf is None for the types that take no cache, which Azure might otherwise give them.
+func cachingOf(disk spec.Disk) *armcompute.CachingTypes {
+	if kind := diskType(disk); arm.Is(kind, armcompute.StorageAccountTypesUltraSSDLRS) || arm.Is(kind, armcompute.StorageAccountTypesPremiumV2LRS) {
+		return new(armcompute.CachingTypesNone)
+	}
+	return nil
+}
+
+// capabilitiesOf is nil unless the group has an Ultra disk, which Azure gives only to a machine that asks for them.
+func capabilitiesOf(group *spec.Group) *armcompute.AdditionalCapabilities {
+	if slices.ContainsFunc(group.Machines.DataDisks, func(disk spec.Disk) bool { return arm.Is(diskType(disk), armcompute.StorageAccountTypesUltraSSDLRS) }) {
+		return &armcompute.AdditionalCapabilities{UltraSSDEnabled: new(true)}
+	}
+	return nil
+}
+
 // bootLog keeps the console's output, which is all there is of a machine that does not start.
 func bootLog() *armcompute.DiagnosticsProfile {
 	return &armcompute.DiagnosticsProfile{BootDiagnostics: &armcompute.BootDiagnostics{Enabled: new(true)}}
@@ -105,12 +121,12 @@ func (l *layout) newVM(group *spec.Group, name, zone string) (*armcompute.Virtua
 	for lun, disk := range m.DataDisks {
 		storage.DataDisks = append(storage.DataDisks, &armcompute.DataDisk{
 			Lun: new(int32(lun)), CreateOption: new(armcompute.DiskCreateOptionTypesEmpty), DeleteOption: new(armcompute.DiskDeleteOptionTypesDelete),
-			DiskSizeGB: optional(disk.SizeGiB), ManagedDisk: &armcompute.ManagedDiskParameters{StorageAccountType: diskType(disk)},
+			Caching: cachingOf(disk), DiskSizeGB: optional(disk.SizeGiB), ManagedDisk: &armcompute.ManagedDiskParameters{StorageAccountType: diskType(disk)},
 		})
 	}
 	vm := &armcompute.VirtualMachine{Location: new(l.azure.Location), Zones: arm.Pointers(strings.Fields(zone)), Properties: &armcompute.VirtualMachineProperties{
-		HardwareProfile: &armcompute.HardwareProfile{VMSize: new(armcompute.VirtualMachineSizeTypes(m.Size))},
-		StorageProfile:  storage, DiagnosticsProfile: bootLog(), Priority: priority, EvictionPolicy: eviction, BillingProfile: billing,
+		HardwareProfile: &armcompute.HardwareProfile{VMSize: new(armcompute.VirtualMachineSizeTypes(m.Size))}, AdditionalCapabilities: capabilitiesOf(group),
+		StorageProfile: storage, DiagnosticsProfile: bootLog(), Priority: priority, EvictionPolicy: eviction, BillingProfile: billing,
 		OSProfile:      &armcompute.OSProfile{ComputerName: &name, AdminUsername: new(l.azure.AdminUser), LinuxConfiguration: l.linux()},
 		NetworkProfile: &armcompute.NetworkProfile{NetworkInterfaces: []*armcompute.NetworkInterfaceReference{{ID: new(l.id(interfaces, name))}}},
 	}}
@@ -177,7 +193,7 @@ func (l *layout) scaleSetProfile(group *spec.Group) (*armcompute.VirtualMachineS
 	for lun, disk := range m.DataDisks {
 		storage.DataDisks = append(storage.DataDisks, &armcompute.VirtualMachineScaleSetDataDisk{
 			Lun: new(int32(lun)), CreateOption: new(armcompute.DiskCreateOptionTypesEmpty),
-			DiskSizeGB: optional(disk.SizeGiB), ManagedDisk: &armcompute.VirtualMachineScaleSetManagedDiskParameters{StorageAccountType: diskType(disk)},
+			Caching: cachingOf(disk), DiskSizeGB: optional(disk.SizeGiB), ManagedDisk: &armcompute.VirtualMachineScaleSetManagedDiskParameters{StorageAccountType: diskType(disk)},
 		})
 	}
 	nic := &armcompute.VirtualMachineScaleSetNetworkConfigurationProperties{
@@ -210,7 +226,7 @@ func (l *layout) planScaleSet(have *armcompute.VirtualMachineScaleSet, group *sp
 		SKU: &armcompute.SKU{Name: new(group.Machines.Size), Capacity: new(max(int64(atLeast), arm.Value(arm.Or(arm.Or(have).SKU).Capacity)))},
 		Properties: &armcompute.VirtualMachineScaleSetProperties{
 			OrchestrationMode: new(armcompute.OrchestrationModeUniform), Overprovision: new(false), SinglePlacementGroup: new(false),
-			UpgradePolicy: &armcompute.UpgradePolicy{Mode: new(armcompute.UpgradeModeManual)}, VirtualMachineProfile: profile,
+			UpgradePolicy: &armcompute.UpgradePolicy{Mode: new(armcompute.UpgradeModeManual)}, VirtualMachineProfile: profile, AdditionalCapabilities: capabilitiesOf(group),
 		},
 	}
 	if l.needsIdentity(group) {
@@ -249,6 +265,8 @@ func fixedChange(have, want *armcompute.VirtualMachineScaleSet) string {
 		return "the image's publisher or offer"
 	case nowDisk.StorageAccountType != nil && !arm.Is(wasDisk.StorageAccountType, *nowDisk.StorageAccountType):
 		return "the root disk's type"
+	case want.Properties.AdditionalCapabilities != nil && !arm.Value(arm.Or(arm.Or(have.Properties).AdditionalCapabilities).UltraSSDEnabled):
+		return "the support for Ultra disks"
 	case !strings.EqualFold(primarySubnet(was), primarySubnet(now)):
 		return "the subnet"
 	}

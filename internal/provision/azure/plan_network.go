@@ -77,6 +77,53 @@ func (l *layout) checkNetwork(network *armnetwork.VirtualNetwork) error {
 			}
 		}
 	}
+	for _, subnet := range l.azure.Network.Subnets {
+		if subnet.CIDR != "" && findSubnet(network, subnet.Name) == nil {
+			if err := checkRoom(network, subnet); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkRoom refuses the range of a new subnet while the spec can still be corrected.
+func checkRoom(network *armnetwork.VirtualNetwork, subnet spec.Subnet) error {
+	wanted, _ := netip.ParsePrefix(subnet.CIDR)
+	spaces := arm.Values(arm.Or(arm.Or(network.Properties).AddressSpace).AddressPrefixes)
+	if !slices.ContainsFunc(spaces, func(text string) bool {
+		space, _ := netip.ParsePrefix(text)
+		return space.Overlaps(wanted) && space.Bits() <= wanted.Bits()
+	}) {
+		return fmt.Errorf("spec.azure.network.subnets: %s of %s is outside the virtual network; choose a free range in %s", subnet.CIDR, subnet.Name, strings.Join(spaces, " or "))
+	}
+	for _, other := range subnetsOf(network) {
+		for _, text := range rangesOf(arm.Or(arm.Or(other).Properties)) {
+			if taken, _ := netip.ParsePrefix(text); taken.Overlaps(wanted) {
+				return fmt.Errorf("spec.azure.network.subnets: %s of %s overlaps %s of the subnet %s; choose a free range", subnet.CIDR, subnet.Name, text, arm.Value(other.Name))
+			}
+		}
+	}
+	return nil
+}
+
+func rangesOf(p *armnetwork.SubnetPropertiesFormat) []string {
+	return arm.Values(append(slices.Clone(p.AddressPrefixes), p.AddressPrefix))
+}
+
+// checkRouteTable refuses another's table that the cluster would lose, or in which its controller would do harm.
+func (l *layout) checkRouteTable(table *resource[armnetwork.RouteTable]) error {
+	if table.tag(tagUID) != "" {
+		return fmt.Errorf("spec.azure.network.subnets: their %s belongs to the cluster %s, and is deleted with it; give this cluster subnets of its own", describe(table.ID), table.tag(tagCluster))
+	}
+	pods, _ := netip.ParsePrefix(l.cluster.Spec.Network.PodCIDR)
+	for _, route := range arm.Or(table.body.Properties).Routes {
+		prefix, err := netip.ParsePrefix(arm.Value(arm.Or(arm.Or(route).Properties).AddressPrefix))
+		if err == nil && pods.Overlaps(prefix) && pods.Bits() < prefix.Bits() {
+			return fmt.Errorf("spec.network.podCIDR: %s has the route %s to %s, which would clash with the pods' routes in %s; choose another range, or remove the route",
+				describe(table.ID), arm.Value(route.Name), prefix, pods)
+		}
+	}
 	return nil
 }
 
@@ -106,7 +153,7 @@ func (l *layout) planSubnet(have *armnetwork.Subnet, subnet spec.Subnet, want at
 	}
 	have.Properties = arm.Or(have.Properties)
 	p := have.Properties
-	if ranges := arm.Values(append(slices.Clone(p.AddressPrefixes), p.AddressPrefix)); subnet.CIDR != "" && !slices.Contains(ranges, subnet.CIDR) {
+	if ranges := rangesOf(p); subnet.CIDR != "" && !slices.Contains(ranges, subnet.CIDR) {
 		return nil, fmt.Errorf("spec.azure.network.subnets: %s exists with the range %s, not %s; leave cidr out to use it, or choose another name", subnet.Name, strings.Join(ranges, ", "), subnet.CIDR)
 	}
 	detached := l.detach(p, want)
@@ -124,10 +171,13 @@ func (l *layout) planSubnet(have *armnetwork.Subnet, subnet spec.Subnet, want at
 
 // detach takes off those of the cluster's attachments that are not wanted, and reports whether there were any.
 func (l *layout) detach(p *armnetwork.SubnetPropertiesFormat, want attachments) (detached bool) {
-	if want.routeTable == "" && arm.Is(arm.Or(p.RouteTable).ID, l.routeTableID()) {
+	isOurs := func(attached *string, id string) bool {
+		return arm.Is(attached, id) && !slices.Contains(l.namesakes, id)
+	}
+	if want.routeTable == "" && isOurs(arm.Or(p.RouteTable).ID, l.routeTableID()) {
 		p.RouteTable, detached = nil, true
 	}
-	if want.natGateway == "" && arm.Is(arm.Or(p.NatGateway).ID, l.natGatewayID()) {
+	if want.natGateway == "" && isOurs(arm.Or(p.NatGateway).ID, l.natGatewayID()) {
 		p.NatGateway, detached = nil, true
 	}
 	return detached

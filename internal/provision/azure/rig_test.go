@@ -124,12 +124,16 @@ func (r *rig) command(ctx context.Context, dry bool, do func(*session, context.C
 	defer state.Close()
 	made, err := authorities()
 	must(r.t, err)
-	must(r.t, state.Update(r.t.Context(), func(record *store.Record) { record.Cluster, record.Authorities = r.spec, made }))
+	must(r.t, state.Update(r.t.Context(), func(record *store.Record) {
+		if record.Authorities = made; record.Azure == nil {
+			record.Cluster = r.spec
+		}
+	}))
 
 	var output bytes.Buffer
 	log := report.New(&output)
 	r.Azure.ResetCalls()
-	s, err := open(ctx, &run.Run{Cluster: resolved, State: state, DryRun: dry, Log: log, Assets: asset.NewStore(asset.Options{Cache: r.Dir})}, routes{
+	s, err := open(ctx, &run.Run{Cluster: resolved, Declared: r.spec, State: state, DryRun: dry, Log: log, Assets: asset.NewStore(asset.Options{Cache: r.Dir})}, routes{
 		azure: r.transport,
 		kubernetes: func(pki.Access) *rest.Config {
 			config := rest.CopyConfig(r.ControlPlane.Config)

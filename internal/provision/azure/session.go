@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -106,6 +107,12 @@ func (s *session) claim(ctx context.Context, id string) error {
 		if !containsFold(m.Untagged, id) {
 			m.Untagged = union(m.Untagged, []string{id})
 		}
+	})
+}
+
+func (s *session) disclaim(ctx context.Context, id string) error {
+	return s.remember(ctx, func(m *store.Azure) {
+		m.Untagged = slices.DeleteFunc(slices.Clone(m.Untagged), func(other string) bool { return strings.EqualFold(other, id) })
 	})
 }
 

@@ -88,3 +88,17 @@ func (s *session) awaitSuccessors(ctx context.Context, leaving []rollout.Machine
 	}
 	return nil
 }
+
+// checkNoneIsLeft keeps a scale set that has left the spec from going with machines that were never drained.
+// An autoscaler makes them just then, for the pods that the drains have evicted.
+func (s *session) checkNoneIsLeft(ctx context.Context) error {
+	isFormer := func(m machine) bool { return m.inScaleSet && !m.Deleting && s.cluster.Group(m.Group) == nil }
+	if s.dry {
+		return nil
+	}
+	machines, err := s.listInstances(ctx)
+	if i := slices.IndexFunc(machines, isFormer); i >= 0 {
+		return fmt.Errorf("group %s gained %s while it was being removed; keep the autoscaler away from it, and apply again", machines[i].Group, machines[i].Name)
+	}
+	return err
+}

@@ -55,7 +55,7 @@ func (s *session) survey(ctx context.Context) error {
 	if s.group != nil && s.group.deleting() {
 		return fmt.Errorf("%s is being deleted; run the command again once it is gone", describe(s.groupID()))
 	}
-	return each(ctx, s, []func(context.Context) error{s.surveyNetwork, s.surveyMachines, s.checkNameIsFree},
+	return each(ctx, s, []func(context.Context) error{s.surveyNetwork, s.surveyMachines, s.checkNameIsFree, s.findNamesakes},
 		func(ctx context.Context, look func(context.Context) error) error { return look(ctx) })
 }
 
@@ -77,8 +77,37 @@ func (s *session) surveyNetwork(ctx context.Context) error {
 				subnet.Name, describe(arm.Value(guard.ID)))
 		}
 	}
-	s.attached, err = s.attachmentsFor(network)
-	return err
+	if s.attached, err = s.attachmentsFor(network); err != nil {
+		return err
+	}
+	return s.checkBorrowedTable(ctx)
+}
+
+// findNamesakes keeps another's attachments from being taken off their subnets.
+func (s *session) findNamesakes(ctx context.Context) error {
+	for _, id := range []string{s.routeTableID(), s.natGatewayID()} {
+		found, err := get[unread](ctx, s, id)
+		if err != nil {
+			return err
+		}
+		if found != nil && !s.owns(&found.header) {
+			s.namesakes = append(s.namesakes, id)
+		}
+	}
+	return nil
+}
+
+// checkBorrowedTable judges the route table that the subnets already have, before any controller has written to it.
+func (s *session) checkBorrowedTable(ctx context.Context) error {
+	id := s.attached.routeTable
+	if id == "" || id == s.routeTableID() || s.founded() {
+		return nil
+	}
+	table, err := get[armnetwork.RouteTable](ctx, s, id)
+	if table == nil {
+		return err
+	}
+	return s.checkRouteTable(table)
 }
 
 func (s *session) surveyMachines(ctx context.Context) (err error) {

@@ -7,7 +7,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v9"
 
 	"github.com/lazuli-k8s/lazuli/internal/arm"
-	"github.com/lazuli-k8s/lazuli/internal/provision/store"
 )
 
 // sweep deletes what is the cluster's and is not kept, each thing before what it refers to.
@@ -55,10 +54,7 @@ func (s *session) sweepUntagged(ctx context.Context, kinds ...kind) error {
 		if err := s.remove(ctx, id, mayGo); err != nil {
 			return err
 		}
-		err := s.remember(ctx, func(m *store.Azure) {
-			m.Untagged = slices.DeleteFunc(slices.Clone(m.Untagged), func(other string) bool { return other == id })
-		})
-		if err != nil {
+		if err := s.disclaim(ctx, id); err != nil {
 			return err
 		}
 	}

@@ -76,8 +76,11 @@ func applyModule(ctx context.Context, r *run.Run) (*spec.Cluster, error) {
 
 func applyOnAzure(ctx context.Context, r *run.Run, options ApplyOptions) error {
 	existed := r.State.Record().Founded
-	if err := r.Accept(ctx); err != nil {
-		return err
+	// Where a stored spec describes something, azure.Apply replaces it only after its own checks.
+	if binding(r.State.Record()) == nil {
+		if err := r.Accept(ctx); err != nil {
+			return err
+		}
 	}
 	if err := azure.Apply(ctx, r); err != nil {
 		return err

@@ -16,7 +16,7 @@ import (
 // Check reports all that is wrong with a spec and shows without a machine.
 func Check(r *run.Run) error {
 	c := r.Cluster
-	return errors.Join(checkUnpaused(r), c.ValidateChange(binding(r.State.Record(), c)), kubeadm.Check(c), addon.Check(c), checkOwnCloudConfig(c))
+	return errors.Join(checkUnpaused(r), c.ValidateChange(binding(r.State.Record())), kubeadm.Check(c), addon.Check(c), checkOwnCloudConfig(c))
 }
 
 func checkUnpaused(r *run.Run) error {
@@ -26,17 +26,13 @@ func checkUnpaused(r *run.Run) error {
 	return nil
 }
 
-// binding returns the stored spec as far as it limits the next, or nil if nothing was made from it.
-func binding(record *store.Record, next *spec.Cluster) *spec.Cluster {
+// binding returns the stored spec, which limits the next, or nil if nothing was made from it.
+func binding(record *store.Record) *spec.Cluster {
 	if record.Cluster == nil || !record.Founded && len(record.Hosts) == 0 && len(record.Module) == 0 && record.Azure == nil {
 		return nil
 	}
 	previous := record.Cluster
 	previous.Default()
-	if previous.Spec.Azure == nil {
-		// The hosts know which release they have reached. An upgrade that never began can be taken back.
-		previous.Spec.KubernetesVersion = next.Spec.KubernetesVersion
-	}
 	return previous
 }
 

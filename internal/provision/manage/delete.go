@@ -22,7 +22,7 @@ func Delete(ctx context.Context, r *run.Run, skipUnreachable bool) error {
 		return err
 	}
 	// Another subscription or kind of infrastructure would find nothing, and the record would go with all else still there.
-	if stored := binding(r.State.Record(), r.Cluster); stored != nil && !sameInfrastructure(stored, r.Cluster) {
+	if stored := binding(r.State.Record()); stored != nil && !sameInfrastructure(stored, r.Cluster) {
 		return errors.New("the spec names other infrastructure than the cluster was made on; give the cluster's name in place of -f, to use the stored spec")
 	}
 	if err := destroy(ctx, r, skipUnreachable); err != nil {

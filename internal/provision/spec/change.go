@@ -1,12 +1,9 @@
 package spec
 
-import (
-	"strings"
-
-	"k8s.io/apimachinery/pkg/util/version"
-)
+import "strings"
 
 // ValidateChange reports what cannot change in a cluster that runs as previous says. Both are defaulted; previous may be nil.
+// It leaves kubernetesVersion to the machines, which know the release that they have reached.
 func (c *Cluster) ValidateChange(previous *Cluster) error {
 	if previous == nil {
 		return nil
@@ -14,7 +11,6 @@ func (c *Cluster) ValidateChange(previous *Cluster) error {
 	var ps Problems
 	now, was := &c.Spec, &previous.Spec
 	unchanged(&ps, "metadata.name", c.Name, previous.Name)
-	ps.versionStep(now.KubernetesVersion, was.KubernetesVersion)
 	unchanged(&ps, "spec.api.port", now.API.Port, was.API.Port)
 	unchanged(&ps, "spec.network.podCIDR", now.Network.PodCIDR, was.Network.PodCIDR)
 	unchanged(&ps, "spec.network.nodePrefixLength", now.Network.NodePrefixLength, was.Network.NodePrefixLength)
@@ -55,20 +51,6 @@ func (ps *Problems) stillSet(at fieldPath, now, was bool) {
 		ps.add(at, "cannot be added to a running cluster; remove it, or make a new cluster")
 	case was && !now:
 		ps.add(at, "cannot be removed from a running cluster; %s", undo)
-	}
-}
-
-func (ps *Problems) versionStep(now, was string) {
-	const at = "spec.kubernetesVersion"
-	to, toErr := version.ParseSemantic(now)
-	from, fromErr := version.ParseSemantic(was)
-	switch {
-	case toErr != nil || fromErr != nil:
-		unchanged(ps, at, now, was)
-	case to.LessThan(from):
-		ps.add(at, "cannot go back from %s to %s; give %s or later", was, now, was)
-	case to.Major() != from.Major() || to.Minor() > from.Minor()+1:
-		ps.add(at, "cannot go from %s to %s at once; upgrade to a release of %d.%d first", was, now, from.Major(), from.Minor()+1)
 	}
 }
 

@@ -207,8 +207,6 @@ func TestValidateChange(t *testing.T) {
 	wantVerdicts(t, from(onHosts, ""), map[string]string{
 		"kubernetesVersion: 1.34.4":                         "",
 		"kubernetesVersion: 1.35.0, node: {packages: [jq]}": "",
-		"kubernetesVersion: 1.34.2":                         "cannot go back",
-		"kubernetesVersion: 1.36.0":                         "a release of 1.35 first",
 		"network: {podCIDR: 10.245.0.0/16, dnsDomain: a}":   "podCIDR: cannot change|dnsDomain: cannot change",
 		"network: {manifest: {file: a}}":                    "cannot be added",
 		"group hosts: []":                                   "",
