@@ -36,20 +36,26 @@ apt_install() {
 		-o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold install -- "$@"
 }
 
+# A machine's first boot and its daily updates lock the lists and the downloads, and apt waits only for dpkg's lock.
+once_unlocked() {
+	for pause in 0 2 5 10 20 30 30 30 60 60 60; do
+		sleep $pause
+		said=$("$@" 2>&1) && result=0 || result=$?
+		[ $result != 0 ] || break
+		case $said in *lists/lock* | *archives/lock*) ;; *) break ;; esac
+	done
+	[ -z "$said" ] || printf '%s\n' "$said"
+	return $result
+}
+
 install_with_apt() {
 	export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
 	# Most hosts have usable package lists, and fetching them takes longer than the install.
 	apt_install "$@" >/dev/null 2>&1 && return
-	# A machine's first boot may be updating the lists too, and apt does not wait for that lock.
-	for pause in 0 2 5 10 20 30; do
-		sleep $pause
-		problem=$(apt-get -qq update 2>&1) && break
-		case $problem in *lock*) ;; *) break ;; esac
-	done
-	[ -z "$problem" ] || printf '%s\n' "$problem"
+	once_unlocked apt-get -qq update || true
 	# An install that was cut off has to be finished first.
 	dpkg --force-confdef --force-confold --configure --pending >/dev/null 2>&1 || true
-	apt_install "$@"
+	once_unlocked apt_install "$@"
 }
 
 # The trial fails if another package needs this one.
