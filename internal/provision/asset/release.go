@@ -10,12 +10,13 @@ import (
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
 )
 
-// The releases that are installed unless the spec names others.
+// The releases that are installed unless the spec names others. containerd's is of a line with long-term
+// support, and runc and the plugins are those that it is built and tested with.
 const (
-	containerdVersion = "2.1.5"
-	runcVersion       = "1.3.3"
-	cniVersion        = "1.8.0"
-	nerdctlVersion    = "2.1.6"
+	containerdVersion = "2.3.4"
+	runcVersion       = "1.4.3"
+	cniVersion        = "1.9.1"
+	nerdctlVersion    = "2.3.5"
 )
 
 // Request names a download.

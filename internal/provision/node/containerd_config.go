@@ -3,6 +3,7 @@ package node
 import (
 	"errors"
 	"fmt"
+	"path"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/lazuli-k8s/lazuli/internal/provision/task"
 )
 
-// The plugins that hold CRI's settings: one in version 2 of the config, and two in version 3.
+// The plugins that hold CRI's settings: one in version 2 of the config, and two from version 3 on.
 const (
 	criPlugin     = "io.containerd.grpc.v1.cri"
 	imagesPlugin  = "io.containerd.cri.v1.images"
@@ -50,6 +51,15 @@ func containerdConfig(m *machine) {
 	})
 }
 
+// containerdRoot returns the folder that a config names for containerd's data, or "".
+func containerdRoot(config string) string {
+	var parsed struct{ Root string }
+	if toml.Unmarshal([]byte(config), &parsed) != nil || parsed.Root == "" {
+		return ""
+	}
+	return path.Clean(parsed.Root)
+}
+
 // configVersion follows the user's keys, which containerd would ignore in a config of the other version.
 func configVersion(overlay table, release string) (int64, error) {
 	plugins, _ := overlay["plugins"].(table)
@@ -64,8 +74,10 @@ func configVersion(overlay table, release string) (int64, error) {
 		version = 2
 	}
 	switch {
-	case version != 2 && version != 3:
-		return 0, fmt.Errorf("node.containerd.config has version = %d; write it for version 2 or 3", version)
+	case version < 2 || version > 4:
+		return 0, fmt.Errorf("node.containerd.config has version = %d; write it for version 2, 3 or 4", version)
+	case version == 4 && release != "" && !atLeast(release, "2.3"):
+		return 0, fmt.Errorf("node.containerd.config has version = 4, which needs containerd 2.3, and the release is %s; write it for an earlier version, or use a later release", release)
 	case version == 3 && release != "" && !atLeast(release, "2.0"):
 		return 0, fmt.Errorf("node.containerd.config is for containerd 2, and the release is %s; put its keys under plugins.%q, or use a later release", release, criPlugin)
 	}
@@ -74,7 +86,7 @@ func configVersion(overlay table, release string) (int64, error) {
 
 func (m *machine) containerdSettings(version int64, release string) table {
 	cni := table{"bin_dir": cniBinDir, "conf_dir": cniConfigDir}
-	if version == 3 && atLeast(release, "2.1") {
+	if version >= 3 && atLeast(release, "2.1") {
 		cni = table{"bin_dirs": []string{cniBinDir}, "conf_dir": cniConfigDir}
 	}
 	if m.hasBridge() {

@@ -44,8 +44,13 @@ type Facts struct {
 	Routes     map[string]string
 	CNIConfigs []string
 
-	// Installed and Enabled are the time and firewall services.
+	// Installed and Enabled are the time, network and firewall services, and Docker.
 	Installed, Enabled []string
+	// ContainerdUntouched says that containerd has no config of Lazuli's yet, and ContainerdRoot is where another's keeps the data.
+	ContainerdUntouched bool
+	ContainerdRoot      string
+	// VitalVolumes are Lazuli's mount points that hold etcd's data, or what makes the host a member.
+	VitalVolumes []string
 	// HostsTemplate is the file from which cloud-init writes /etc/hosts, if it does.
 	HostsTemplate string
 }
@@ -100,6 +105,12 @@ func parseFacts(output string, asked, answered time.Time) Facts {
 			f.Installed = append(f.Installed, value)
 		case "enabled":
 			f.Enabled = append(f.Enabled, value)
+		case "containerd-untouched":
+			f.ContainerdUntouched = true
+		case "containerd-root":
+			f.ContainerdRoot = containerdRoot(value)
+		case "vital-volume":
+			f.VitalVolumes = append(f.VitalVolumes, value)
 		case "hosts-template":
 			f.HostsTemplate = value
 		}

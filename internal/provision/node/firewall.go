@@ -57,7 +57,13 @@ func firewall(m *machine) {
 
 // firewalld has tables of its own, which refuse what iptables accepts.
 func firewalld(m *machine) {
-	const reload = "firewalld's settings"
+	const (
+		reload     = "firewalld's settings"
+		zoneFile   = "/etc/firewalld/zones/lazuli.xml"
+		policyFile = "/etc/firewalld/policies/lazuli-ports.xml"
+		// firewalld would go on trusting the cluster until its next reload.
+		forget = `rm -f "$@"; ! systemctl --quiet is-active "$0" || systemctl reload "$0"`
+	)
 	zone := []string{`<zone target="ACCEPT">`, "  <short>Lazuli</short>"}
 	for _, source := range m.trustedRanges() {
 		zone = append(zone, fmt.Sprintf(`  <source address="%s"/>`, source))
@@ -67,9 +73,12 @@ func firewalld(m *machine) {
 		policy = append(policy, fmt.Sprintf(`  <port port="%s" protocol="%s"/>`, open.ports, open.protocol))
 	}
 	m.add(
-		task.File{Path: "/etc/firewalld/zones/lazuli.xml", Content: lines(append(zone, "  <forward/>", "</zone>")...), Triggers: []string{reload}},
-		task.File{Path: "/etc/firewalld/policies/lazuli-ports.xml", Content: lines(append(policy, "</policy>")...), Triggers: []string{reload}},
-		task.Command{Name: reload, What: "reload firewalld", Run: []string{"systemctl", "try-reload-or-restart", firewalldUnit}},
+		task.File{Path: zoneFile, Content: lines(append(zone, "  <forward/>", "</zone>")...), Triggers: []string{reload}},
+		task.File{Path: policyFile, Content: lines(append(policy, "</policy>")...), Triggers: []string{reload}},
+		task.Command{
+			Name: reload, What: "reload firewalld", Run: []string{"systemctl", "try-reload-or-restart", firewalldUnit},
+			Undo: []string{"sh", "-c", forget, firewalldUnit, zoneFile, policyFile},
+		},
 	)
 }
 

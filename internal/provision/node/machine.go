@@ -26,12 +26,12 @@ type builder func(*machine)
 
 // builders are in the order in which units and commands start.
 func (m *machine) builders() []builder {
-	system := []builder{proxy, volumes, packages, directories, files, etcHosts, modules, sysctls, ntp, updates}
+	system := []builder{proxy, keepVitalVolumes, volumes, packages, directories, files, etcHosts, modules, sysctls, ntp, updates}
 	if !m.runsKubelet() {
 		return append(system, earlyHooks, hooks)
 	}
 	return append(system,
-		logrotate, firewall, routes, earlyHooks, podBridge, cniPlugins, containerd, images, tools, cloudConfig, staticPods, kubelet, hooks)
+		logrotate, firewall, networkd, routes, earlyHooks, podBridge, cniPlugins, containerd, images, tools, cloudConfig, staticPods, kubelet, hooks)
 }
 
 // machine is all that builders read, and what they have made so far.

@@ -35,7 +35,9 @@ func factsOf(distribution string) Facts {
 	}
 	switch distribution {
 	case "ubuntu":
-		f.Architecture, f.Enabled, f.HostsTemplate = spec.ARM64, []string{timesyncdUnit}, "/etc/cloud/templates/hosts.debian.tmpl"
+		f.Architecture, f.Enabled, f.HostsTemplate = spec.ARM64, []string{timesyncdUnit, networkdUnit}, "/etc/cloud/templates/hosts.debian.tmpl"
+	case "azurelinux":
+		f.SELinux, f.Enabled = true, []string{networkdUnit}
 	case "rocky":
 		f.Libc, f.SELinux, f.Enabled, f.MTUs = "2.34", true, []string{"chronyd.service", firewalldUnit}, map[string]int{"10.0.0.4": 1450}
 	}
@@ -199,7 +201,7 @@ func TestContainerdConfigFollowsTheReleaseAndTheOverlay(t *testing.T) {
 	for _, c := range []struct {
 		release, overlay string
 		version          int
-	}{{"1.6.20", "", 2}, {"2.0.0", "", 3}, {"", "", 2}, {"2.1.0", old, 2}, {"", recent, 3}, {"2.1.0", "version = 2", 2}} {
+	}{{"1.6.20", "", 2}, {"2.0.0", "", 3}, {"", "", 2}, {"2.1.0", old, 2}, {"", recent, 3}, {"2.1.0", "version = 2", 2}, {"2.3.0", "version = 4", 4}} {
 		config := configOf(t, "plain", spec.RoleWorker)
 		config.Cluster.Spec.Assets.Overrides = []spec.AssetOverride{{Name: spec.AssetContainerd, Version: c.release}}
 		if c.release == "" {
@@ -246,6 +248,25 @@ func TestPreflight(t *testing.T) {
 		{"87-podman.conflist would be used", func(_ *Config, f *Facts) { f.CNIConfigs = []string{cniConfigDir + "/87-podman.conflist"} }},
 		{"", func(_ *Config, f *Facts) { f.CNIConfigs = []string{bridgeConfig, cniConfigDir + "/87-podman.conflist"} }},
 		{"far (10.9.0.1) is behind a router", func(c *Config, _ *Facts) { c.Peers = []Peer{{Name: "far", Address: "10.9.0.1"}} }},
+		{"has Docker", func(_ *Config, f *Facts) { f.ContainerdUntouched, f.Installed = true, []string{"docker.service"} }},
+		{"", func(_ *Config, f *Facts) { f.Installed = []string{"docker.service"} }},
+		{"", func(c *Config, f *Facts) {
+			c.Group.Node.Containerd.From = spec.FromPackage
+			f.ContainerdUntouched, f.Installed, f.ContainerdRoot = true, []string{"docker.service"}, usualContainerdRoot
+		}},
+		{`put root = "/data" in`, func(_ *Config, f *Facts) { f.ContainerdUntouched, f.ContainerdRoot = true, "/data" }},
+		{"", func(c *Config, f *Facts) {
+			c.Group.Node.Containerd.Config = &spec.Source{Inline: "root = '/data'"}
+			f.ContainerdUntouched, f.ContainerdRoot = true, "/data"
+		}},
+		{"the volume at /var/lib/etcd holds", func(_ *Config, f *Facts) { f.VitalVolumes = []string{"/var/lib/etcd"} }},
+		{"", func(c *Config, f *Facts) {
+			c.Group.Node.Volumes, f.VitalVolumes = []spec.Volume{{Path: "/var/lib/etcd", Device: "/dev/sdb"}}, []string{"/var/lib/etcd"}
+		}},
+		{"needs containerd 2.3, and the release is 2.2.0", func(c *Config, _ *Facts) {
+			c.Group.Node.Containerd.Config = &spec.Source{Inline: "version = 4"}
+			c.Cluster.Spec.Assets.Overrides = []spec.AssetOverride{{Name: spec.AssetContainerd, Version: "2.2.0"}}
+		}},
 		{"kept by ntpsec.service", func(c *Config, f *Facts) {
 			c.Group.Node.NTP.Servers, f.Enabled = []string{"a"}, []string{"ntpsec.service"}
 		}},
@@ -287,12 +308,16 @@ link 10.0.0.0/24 dev eth0 proto kernel src 10.0.0.4
 link default dev tun0
 route 10.244.1.0/24 10.0.0.5
 enabled chronyd.service
+containerd-untouched yes
+containerd-root root = '/data/containerd/' # moved
+vital-volume /var/lib/etcd
 `, time.Unix(990, 0), time.Unix(1000, 0))
 	want := Facts{
 		Hostname: "me", Architecture: spec.ARM64, Distribution: Distribution{"rocky", "9.4", []string{"rhel", "fedora"}}, Systemd: true, Libc: "2.34",
 		CPUs: 4, MemoryMiB: 2048, Swap: []string{"/dev/dm-1"}, Controllers: []string{"cpu", "cpuacct", "memory"}, ClockSkew: 100 * time.Second,
 		Addresses: []string{"10.0.0.4"}, MTUs: map[string]int{"10.0.0.4": 1450}, OnLink: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/24")},
 		Routes: map[string]string{"10.0.0.5": "10.244.1.0/24"}, Enabled: []string{"chronyd.service"},
+		ContainerdUntouched: true, ContainerdRoot: "/data/containerd", VitalVolumes: []string{"/var/lib/etcd"},
 	}
 	if diff := cmp.Diff(want, got, cmpopts.EquateComparable(netip.Prefix{})); diff != "" {
 		t.Error(diff)

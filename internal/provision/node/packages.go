@@ -26,7 +26,8 @@ func (m *machine) kubernetesPackages() []string {
 		// Until then kubeadm insists on it.
 		needed = append(needed, m.byFamily("conntrack", "conntrack-tools"))
 	}
-	if m.facts.SELinux && !m.facts.Distribution.isDebian() {
+	if m.facts.SELinux && m.facts.Distribution.manager() == task.DNF {
+		// Debian and Azure Linux have no such package. Their base policy covers containers.
 		needed = append(needed, "container-selinux")
 	}
 	if m.node.Containerd.From == spec.FromPackage {

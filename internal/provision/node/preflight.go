@@ -18,6 +18,8 @@ const (
 	minControlPlaneMemoryMiB = 1700
 
 	maxClockSkew = time.Minute
+
+	usualContainerdRoot = "/var/lib/containerd"
 )
 
 // Preflight returns all the reasons why a machine cannot be what the config says.
@@ -29,7 +31,7 @@ func Preflight(config Config, facts Facts) error {
 	}
 	checks := []builder{checkAddress, checkClock}
 	if m.runsKubelet() {
-		checks = append(checks, checkSize, checkSwap, checkCgroups, checkPodNetwork)
+		checks = append(checks, checkSize, checkSwap, checkCgroups, checkContainerd, checkPodNetwork)
 	}
 	// Builders find what is wrong with the settings on this very machine.
 	_, err := m.build(append(checks, m.builders()...)...)
@@ -96,6 +98,19 @@ func checkCgroups(m *machine) {
 	}
 	if !m.facts.CgroupV2 && atLeast(m.Cluster.Spec.KubernetesVersion, "1.35") && !m.kubeletTurnsOff("failCgroupV1", "fail-cgroupv1") {
 		m.fail(errors.New("the host uses cgroup v1, which the kubelet refuses from 1.35 on; boot with systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: false in node.kubelet.config"))
+	}
+}
+
+// checkContainerd looks after those who use the host's containerd already.
+func checkContainerd(m *machine) {
+	if !m.facts.ContainerdUntouched {
+		return
+	}
+	if m.node.Containerd.From == spec.FromRelease && slices.Contains(m.facts.Installed, "docker.service") {
+		m.fail(errors.New("the host has Docker, whose containerd and runc would be replaced; set node.containerd.from: Package to share them, or uninstall Docker"))
+	}
+	if root := m.facts.ContainerdRoot; root != "" && root != usualContainerdRoot && containerdRoot(m.node.Containerd.Config.Text()) == "" {
+		m.fail(fmt.Errorf("/etc/containerd/config.toml keeps images and containers in %[1]s, and Lazuli's config would lose sight of them; put root = %[1]q in node.containerd.config, or move that file away", root))
 	}
 }
 

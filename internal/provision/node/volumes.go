@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
@@ -9,6 +10,15 @@ import (
 )
 
 var filesystemPackages = map[spec.Filesystem]string{spec.Ext4: "e2fsprogs", spec.XFS: "xfsprogs"}
+
+// keepVitalVolumes refuses a change after which every host of the group would next start on an empty folder.
+func keepVitalVolumes(m *machine) {
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(m.facts.VitalVolumes))) {
+		if !slices.ContainsFunc(m.node.Volumes, func(v spec.Volume) bool { return v.Path == path }) {
+			m.fail(fmt.Errorf("the volume at %s holds the host's part of the cluster, and cannot be unmounted; put it back in node.volumes, or remove the host, apply, and add it again", path))
+		}
+	}
+}
 
 func volumes(m *machine) {
 	if len(m.node.Volumes) == 0 {

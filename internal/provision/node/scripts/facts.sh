@@ -36,13 +36,21 @@ for file in /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist /etc/cni/net.d/*.jso
 	[ ! -e "$file" ] || printf 'cni %s\n' "$file"
 done
 
-for unit in chrony chronyd ntpsec ntp ntpd systemd-timesyncd firewalld; do
+for unit in chrony chronyd ntpsec ntp ntpd systemd-timesyncd firewalld systemd-networkd docker; do
 	for folder in /etc/systemd/system/*.wants; do
 		[ ! -e "$folder/$unit.service" ] || echo "enabled $unit.service"
 	done
 	if [ -e /lib/systemd/system/$unit.service ] && [ "$(readlink /etc/systemd/system/$unit.service)" != /dev/null ]; then
 		echo "installed $unit.service"
 	fi
+done
+if ! grep -qs '^# Written by Lazuli' /etc/containerd/config.toml; then
+	echo containerd-untouched yes
+	grep -E '^root *=' /etc/containerd/config.toml | each containerd-root
+fi
+for file in /var/lib/etcd/member /var/lib/kubelet/config.yaml /etc/kubernetes/kubelet.conf; do
+	point=$(findmnt --noheadings --first-only --output TARGET --target $file) && [ -e $file ] &&
+		grep -qxF "# BEGIN lazuli $(systemd-escape --path -- "$point")" /etc/fstab && echo "vital-volume $point"
 done
 # cloud-init writes such a file anew at each boot, from the template that the file names.
 grep -q manage_etc_hosts /etc/hosts && grep -Eo '/etc/cloud/templates/hosts\.[a-z]+\.tmpl' /etc/hosts | each hosts-template

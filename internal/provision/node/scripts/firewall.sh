@@ -2,6 +2,7 @@ set -eu
 # Input for iptables-restore, with its rules as 'iptables -S' prints them.
 wanted=/etc/lazuli/firewall
 hooks='filter:INPUT filter:FORWARD nat:POSTROUTING'
+comment='(-m comment --comment ("[^"]*"|[^ ]+) )?'
 
 # each_hook FUNCTION calls it with $table and $chain set, until it fails.
 each_hook() {
@@ -18,10 +19,10 @@ linked() { rules -C "$chain" -j "LAZULI-$chain" 2>/dev/null; }
 whole() { linked && [ "$(rules -S "LAZULI-$chain" | tail -n +2)" = "$(grep "^-A LAZULI-$chain " $wanted)" ]; }
 
 # Lazuli's chain comes last, so that network policies and the administrator's rules count first,
-# but ahead of a rule that refuses everything.
+# but ahead of a rule that refuses everything, and of the chains in which ufw logs and refuses what is left.
 link() {
 	! linked || return 0
-	place=$(rules -S "$chain" | tail -n +2 | grep -nE -m 1 "^-A $chain -j (REJECT|DROP)" | cut -d : -f 1)
+	place=$(rules -S "$chain" | tail -n +2 | grep -nE -m 1 "^-A $chain $comment-j (REJECT|DROP|ufw-after-logging-|ufw-reject-)" | cut -d : -f 1)
 	if [ -n "$place" ]; then rules -I "$chain" "$place" -j "LAZULI-$chain"; else rules -A "$chain" -j "LAZULI-$chain"; fi
 }
 
