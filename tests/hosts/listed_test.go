@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"sync"
 	"testing"
@@ -143,7 +144,7 @@ func (r *listedRig) upgradeUnderTraffic() {
 	r.Must(err)
 	service, err := r.admin.CoreV1().Services("default").Get(ctx, "web", metav1.GetOptions{})
 	r.Must(err)
-	url := fmt.Sprintf("http://%s:%d", r.Host("cp3").Address, service.Spec.Ports[0].NodePort)
+	url := "http://" + net.JoinHostPort(r.Host("cp3").Address, fmt.Sprint(service.Spec.Ports[0].NodePort))
 	r.Eventually("the workload to serve", func(ctx context.Context) error {
 		_, err := lab.Get(ctx, url)
 		return err
