@@ -125,7 +125,7 @@ func (r *listedRig) outliveCertificates() {
 	r.wantExit(2, []string{"status"}, "expired on", "the API server")
 
 	r.spec.Certificates.Validity = nil
-	r.wantExit(0, []string{"renew-certs", "--yes"}, "the API server is down", "replace the kubelet's certificate")
+	r.wantExit(0, []string{"renew-certs", "--yes"}, "etcd has no quorum", "replace the kubelet's certificate")
 	for _, h := range r.Hosts() {
 		for line := range strings.Lines(r.Run(h, "sh", "-c", fingerprints)) {
 			line = strings.TrimSpace(line)

@@ -115,5 +115,24 @@ func (m *Machine) Restart(ctx context.Context, target spec.PatchTarget) (await f
 	return await, host.WriteFile(ctx, m.Host, manifestPath(target), content, 0o600)
 }
 
+// RestartInTurn restarts one static pod after another, and etcd only while its other members all answer.
+func (m *Machine) RestartInTurn(ctx context.Context) error {
+	for _, target := range m.Components() {
+		if target == spec.TargetEtcd {
+			if err := m.mayRestartEtcd(ctx); err != nil {
+				return err
+			}
+		}
+		await, err := m.Restart(ctx, target)
+		if err == nil {
+			err = await(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Components returns the machine's static pods, etcd first.
 func (m *Machine) Components() []spec.PatchTarget { return m.kubeadm().Components() }

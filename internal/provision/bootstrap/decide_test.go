@@ -33,7 +33,7 @@ func wantError(t *testing.T, name string, err error, want string) {
 func TestMemberFormat(t *testing.T) {
 	text, err := json.MarshalIndent(Member{
 		Format: memberFormat, Cluster: "demo", Authority: AuthorityDigest("ours\n"), Name: "a", Address: "192.0.2.1", Role: spec.RoleControlPlane,
-		Stage: Finished, Founder: true, Version: "v1.34.3", Kubelet: "v1.33.4", Cordoned: true,
+		Stage: Finished, Founder: true, Version: "v1.34.3", Kubelet: "v1.33.4", Upgrading: "v1.34.4", Cordoned: true,
 		Settings: map[spec.PatchTarget]string{spec.TargetEtcd: "01"}, Names: []string{"k8s.example.com"},
 	}, "", "  ")
 	if err != nil {
@@ -107,5 +107,18 @@ func TestALearnerIsToldOfAllMembers(t *testing.T) {
 	got := initialCluster(etcd.Members{{Name: "e1", Address: "192.0.2.1"}, {Address: "192.0.2.2", Learner: true}}, "e2", "192.0.2.2")
 	if want := "e1=https://192.0.2.1:2380,e2=https://192.0.2.2:2380"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestAHostsRecordIsHeldToWhatIsOnIt(t *testing.T) {
+	const joined = `{"format": 1, "stage": "joined", "role": "Worker"}`
+	for printed, want := range map[string]Stage{"\n": "", "used\n": Foreign, "used\n" + joined: Finished, "\n" + joined: Preparing} {
+		if got, err := parseMember(printed); err != nil || got.Stage != want {
+			t.Errorf("%q: got %q, %v; want %q", printed, got.Stage, err, want)
+		}
+	}
+	for printed, want := range map[string]string{"\n{": "is damaged", "\n" + `{"format": 2, "stage": 1}`: "newer lazuli"} {
+		_, err := parseMember(printed)
+		wantError(t, printed, err, want)
 	}
 }

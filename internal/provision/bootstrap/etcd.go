@@ -17,13 +17,7 @@ func (m *Machine) joinEtcd(ctx context.Context) error {
 		return err
 	}
 	defer store.Close()
-	err = m.begin(ctx, func() error {
-		if m.Found {
-			return nil
-		}
-		return m.forgetDeadMember(ctx, store)
-	})
-	if err != nil {
+	if err := m.begin(ctx, func() error { return m.ForgetPredecessor(ctx) }); err != nil {
 		return err
 	}
 	for _, certificate := range []string{"etcd-server", "etcd-peer", "etcd-healthcheck-client"} {

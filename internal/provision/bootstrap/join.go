@@ -134,7 +134,7 @@ func (m *Machine) joinCluster(ctx context.Context) error {
 		skipped += strings.TrimSpace(more)
 	}
 	err = m.begin(ctx, func() error {
-		if err := m.forgetPredecessor(ctx); err != nil {
+		if err := errors.Join(m.checkNotAhead(ctx), m.ForgetPredecessor(ctx)); err != nil {
 			return err
 		}
 		return m.run(ctx, "join", "phase", "preflight", "--config", kubeadm.JoinConfigPath)

@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -48,7 +49,9 @@ type Member struct {
 	// Version is the release of the kubeadm that last joined or upgraded it, and Kubelet that of its kubelet.
 	Version string `json:"version,omitempty"`
 	Kubelet string `json:"kubelet,omitempty"`
-	// Cordoned says that an upgrade, and no person, has cordoned its Node.
+	// Upgrading is the release that some of its static pods may have, while kubeadm has not finished.
+	Upgrading string `json:"upgrading,omitempty"`
+	// Cordoned says that Lazuli, and no person, has cordoned its Node.
 	Cordoned bool `json:"cordoned,omitempty"`
 	// Settings has the digest of each static pod that was last seen to work, and Names what the API server's certificate is for.
 	Settings map[spec.PatchTarget]string `json:"settings,omitempty"`
@@ -57,6 +60,9 @@ type Member struct {
 
 // InCluster reports whether kubeadm has finished with the machine.
 func (m Member) InCluster() bool { return m.Stage == Admitted || m.Stage == Finished }
+
+// Reached returns the newest release that the machine may run.
+func (m Member) Reached() string { return cmp.Or(m.Upgrading, m.Version) }
 
 // Of reports whether the record is of the cluster with this name and authority. A warm machine has no authority yet.
 func (m Member) Of(cluster, authority string) bool {
@@ -71,9 +77,9 @@ func AuthorityDigest(certificate string) string {
 	return host.Digest([]byte(strings.TrimSpace(certificate)))
 }
 
-const readMember = `if [ -e "$1" ]; then cat "$1"
-elif [ -e /etc/kubernetes/kubelet.conf ] || [ -e /var/lib/kubelet/kubeconfig ] || [ -e /var/lib/etcd/member ]; then echo '{"stage": "foreign"}'
-else echo '{}'; fi`
+// readMember prints a line that says whether the host has a cluster's credentials or data, and then its record.
+const readMember = `if [ -e /etc/kubernetes/kubelet.conf ] || [ -e /var/lib/kubelet/kubeconfig ] || [ -e /var/lib/etcd/member ]; then echo used; else echo; fi
+[ ! -e "$1" ] || cat "$1"`
 
 // ReadMember returns a host's record, which is empty for a bare one.
 func ReadMember(ctx context.Context, h host.Host) (Member, error) {
@@ -81,12 +87,24 @@ func ReadMember(ctx context.Context, h host.Host) (Member, error) {
 	if err != nil {
 		return Member{}, err
 	}
+	return parseMember(text)
+}
+
+func parseMember(printed string) (Member, error) {
+	use, text, _ := strings.Cut(printed, "\n")
 	var member Member
 	switch err := json.Unmarshal([]byte(text), &member); {
+	case text == "" && use != "":
+		return Member{Stage: Foreign}, nil
+	case text == "":
+		return Member{}, nil
 	case member.Format > memberFormat:
 		return Member{}, fmt.Errorf("%s has format %d, and this lazuli reads up to %d; use a newer lazuli", memberPath, member.Format, memberFormat)
 	case err != nil:
 		return Member{}, fmt.Errorf("%s is damaged (%w); restore it, or take the host out of the spec and reinstall it", memberPath, err)
+	case use == "" && member.InCluster() && member.Role != spec.RoleBastion:
+		// Someone has run kubeadm reset.
+		return Member{Format: member.Format, Cluster: member.Cluster, Authority: member.Authority, Name: member.Name, Address: member.Address, Role: member.Role, Stage: Preparing}, nil
 	}
 	return member, nil
 }
@@ -127,7 +145,8 @@ func (m Member) admits(r Request) error {
 		return errors.New("it has a kubelet's credentials or etcd's data that Lazuli did not put there; " +
 			"if that cluster is no longer wanted, run `kubeadm reset` on it")
 	case m.Cluster != r.Cluster.Name || r.authority() != "" && !m.Of(r.Cluster.Name, r.authority()):
-		return fmt.Errorf("it belongs to another cluster, named %s; take it out of that one first, or check --state", m.Cluster)
+		return fmt.Errorf("it belongs to another cluster, named %s; check --state, or take it out of that one first, "+
+			"or if that is gone run `kubeadm reset` on it and remove %s", m.Cluster, memberPath)
 	case m.Stage == Leaving:
 		return errors.New("its reset was interrupted; take it out of the spec and apply, or delete the cluster again, before adding it back")
 	case m.Stage != Preparing && (m.Name != r.Name || m.Address != r.Address || m.Role != r.Group.Role):

@@ -60,6 +60,15 @@ func (m *Machine) Reconfigure(ctx context.Context) error {
 	return m.prune(ctx, rendered)
 }
 
+// CheckChange reports what the spec asks that the cluster of this control plane cannot take.
+func (m *Machine) CheckChange(ctx context.Context) error {
+	running, err := m.readIfThere(ctx, kubeadm.ConfigPath)
+	if err != nil {
+		return err
+	}
+	return m.kubeadm().CheckChange(running)
+}
+
 // stalePods also looks at the manifests: a run may have ended before it could put one back, or someone may have removed one.
 func (m *Machine) stalePods(ctx context.Context, rendered kubeadm.Rendered) ([]spec.PatchTarget, error) {
 	var stale []spec.PatchTarget

@@ -10,12 +10,12 @@ import (
 
 // Without admin.conf, kubeadm does not wait for an API server. It leaves etcd's data and kube-proxy's rules behind.
 const reset = `rm -f /etc/kubernetes/admin.conf
-if [ -x "$1" ]; then
-	if [ -S "${2#unix://}" ]; then flock /run/lazuli-kubeadm.lock "$1" reset phase cleanup-node --cleanup-tmp-dir --cri-socket "$2"; fi
-fi
-rm -rf /var/lib/etcd/member "$3" "$4"
-rm -f /etc/kubernetes/kubelet.conf /etc/kubernetes/bootstrap-kubelet.conf /etc/kubernetes/super-admin.conf \
-	/etc/kubernetes/controller-manager.conf /etc/kubernetes/scheduler.conf
+systemctl start containerd 2>/dev/null || true
+if [ -x "$1" ] && [ -S "${2#unix://}" ]; then flock /run/lazuli-kubeadm.lock "$1" reset phase cleanup-node --cri-socket "$2"; fi
+systemctl stop kubelet 2>/dev/null || true
+rm -rf /var/lib/etcd/member /var/lib/kubelet/pki /var/lib/kubelet/config.yaml /etc/kubernetes/tmp "$3" "$4"
+for name in kubelet bootstrap-kubelet super-admin controller-manager scheduler; do rm -f /etc/kubernetes/$name.conf; done
+for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do rm -f /etc/kubernetes/manifests/$name.yaml; done
 for tool in iptables ip6tables; do
 	if rules=$($tool-save 2>/dev/null) && echo "$rules" | grep -q KUBE-; then echo "$rules" | grep -v KUBE- | $tool-restore; fi
 done

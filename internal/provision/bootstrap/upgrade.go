@@ -2,6 +2,7 @@ package bootstrap
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -47,6 +48,22 @@ func storedVersion(ctx context.Context, client kubernetes.Interface) (string, er
 	return config.KubernetesVersion, nil
 }
 
+// checkNotAhead keeps out a worker whose kubelet would be newer than the API servers.
+func (m *Machine) checkNotAhead(ctx context.Context) error {
+	client, err := m.client()
+	if err != nil {
+		return err
+	}
+	stored, err := storedVersion(ctx, client)
+	if err != nil {
+		return err
+	}
+	if running, err := version.ParseGeneric(stored); err == nil && running.Minor() < version.MustParseGeneric(m.Version()).Minor() {
+		return fmt.Errorf("spec.kubernetesVersion is %s, and the control plane is at %s; upgrade that first", m.Version(), stored)
+	}
+	return nil
+}
+
 // UpgradeControlPlane has kubeadm move the static pods to the spec's release and settings. The first
 // control plane also moves what kubeadm keeps in the cluster. kubeadm puts back a pod that does not start.
 func (m *Machine) UpgradeControlPlane(ctx context.Context, first bool) error {
@@ -69,7 +86,14 @@ func (m *Machine) UpgradeControlPlane(ctx context.Context, first bool) error {
 			return err
 		}
 	}
+	if err := m.Record(ctx, func(member *Member) { member.Upgrading = m.Version() }); err != nil {
+		return err
+	}
 	if err := m.run(ctx, args...); err != nil {
+		// Where kubeadm has refused, or put all back, the spec may go back too.
+		if manifest, readErr := m.readIfThere(ctx, manifestPath(spec.TargetAPIServer)); readErr == nil && strings.Contains(manifest, ":"+m.Member.Version+"\n") {
+			err = errors.Join(err, m.Record(ctx, func(member *Member) { member.Upgrading = "" }))
+		}
 		return m.explain(ctx, err)
 	}
 	for _, target := range m.kubeadm().Components() {
@@ -77,7 +101,9 @@ func (m *Machine) UpgradeControlPlane(ctx context.Context, first bool) error {
 			return err
 		}
 	}
-	return m.Record(ctx, func(member *Member) { member.Version, member.Settings = m.Version(), rendered.Settings })
+	return m.Record(ctx, func(member *Member) {
+		member.Version, member.Upgrading, member.Settings = m.Version(), "", rendered.Settings
+	})
 }
 
 // storeSettingsOnly lets flags change together with the release: kubeadm upgrades from the stored settings.

@@ -10,7 +10,11 @@ import (
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
 )
 
-const auditLog = "/var/log/kubernetes/audit/audit.log"
+const (
+	auditLog       = "/var/log/kubernetes/audit/audit.log"
+	maskFlag       = "node-cidr-mask-size"
+	encryptionFlag = "encryption-provider-config"
+)
 
 // clusterConfiguration is the same on every control plane, since kubeadm stores it in the cluster.
 func (m Machine) clusterConfiguration(inputs []input) clusterConfiguration {
@@ -34,7 +38,7 @@ func (m Machine) clusterConfiguration(inputs []input) clusterConfiguration {
 	}
 	c.APIServer.component = server.with(s.APIServer.Component)
 	c.ControllerManager = component{
-		ExtraArgs: []spec.Arg{{Name: "node-cidr-mask-size", Value: strconv.Itoa(int(s.Network.NodePrefixLength))}},
+		ExtraArgs: []spec.Arg{{Name: maskFlag, Value: strconv.Itoa(int(s.Network.NodePrefixLength))}},
 	}.with(s.ControllerManager)
 	c.Scheduler = reading(inputs, spec.TargetScheduler).with(s.Scheduler.Component)
 	if m.Group.Role == spec.RoleControlPlane && m.Cluster.DedicatedEtcd() {

@@ -6,8 +6,6 @@ import (
 	"path"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/version"
-
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
 )
 
@@ -41,7 +39,7 @@ func checkRemap(images spec.Images) error {
 // It follows the kubelet's release, so that an upgrade restarts containerd only on a drained node.
 func SandboxImage(images spec.Images, kubelet string) string {
 	tag := "3.10.1"
-	if release, err := version.ParseGeneric(kubelet); err == nil && release.LessThan(version.MajorMinor(1, 34)) {
+	if isBefore(kubelet, 34) {
 		tag = "3.10"
 	}
 	return images.Remapped(registry + "pause:" + tag)

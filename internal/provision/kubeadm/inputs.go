@@ -26,7 +26,7 @@ func inputsOf(c *spec.Cluster) ([]input, error) {
 	}
 	server := c.Spec.APIServer
 	if server.EncryptionConfig != nil {
-		add(spec.TargetAPIServer, "encryption-provider-config", server.EncryptionConfig.Text())
+		add(spec.TargetAPIServer, encryptionFlag, server.EncryptionConfig.Text())
 	}
 	if server.AuthenticationConfig != nil {
 		add(spec.TargetAPIServer, "authentication-config", server.AuthenticationConfig.Text())

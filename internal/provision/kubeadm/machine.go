@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 	kubeletapis "k8s.io/kubelet/pkg/apis"
 
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
@@ -108,3 +109,8 @@ func kubeletMaySet(key string) bool {
 
 // Version returns a release's name as kubeadm writes it.
 func Version(release string) string { return "v" + strings.TrimPrefix(release, "v") }
+
+func isBefore(release string, minor uint) bool {
+	parsed, err := version.ParseGeneric(release)
+	return err == nil && parsed.LessThan(version.MajorMinor(1, minor))
+}

@@ -133,7 +133,10 @@ func (m Machine) joinConfiguration() joinConfiguration {
 func (m Machine) upgradeConfiguration() upgradeConfiguration {
 	// The add-ons follow once every control plane has the new release.
 	// CreateJob gives a pod only 15 seconds, and Lazuli has validated the cluster just before.
-	node := upgradeSettings{IgnorePreflightErrors: ignoring(m.Cluster, "CreateJob"), SkipPhases: []string{"addon"}, ImagePullPolicy: neverPull}
+	node := upgradeSettings{IgnorePreflightErrors: ignoring(m.Cluster, "CreateJob"), ImagePullPolicy: neverPull}
+	if !isBefore(m.Cluster.Spec.KubernetesVersion, 32) { // An older kubeadm has no such phase.
+		node.SkipPhases = []string{"addon"}
+	}
 	if m.Group.Role == spec.RoleControlPlane {
 		node.Patches = &patches{PatchDir}
 	}

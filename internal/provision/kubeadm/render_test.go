@@ -139,3 +139,29 @@ func TestEachRolePullsItsOwnImages(t *testing.T) {
 		}
 	}
 }
+
+func TestWithoutAStoredSpecTheHostsConfigurationBinds(t *testing.T) {
+	encrypted := func(s *spec.ClusterSpec) { s.APIServer.EncryptionConfig = text("keys: a") }
+	running := render(t, cluster(t, encrypted), "control").Config
+	for want, edit := range map[string]func(*spec.ClusterSpec){
+		"<nil>":            func(s *spec.ClusterSpec) { s.Etcd.ImageTag = "3.6.5-0" },
+		"encryptionConfig": func(s *spec.ClusterSpec) { s.APIServer.EncryptionConfig = nil },
+		"serviceCIDR":      func(s *spec.ClusterSpec) { s.Network.ServiceCIDR = "10.0.0.0/16" },
+		"api.port":         func(s *spec.ClusterSpec) { s.API.Port = 443 },
+		"hosts of its own": withEtcd,
+	} {
+		c := cluster(t, func(s *spec.ClusterSpec) { encrypted(s); edit(s) })
+		if err := (Machine{Cluster: c, Group: c.Group("control")}).CheckChange(running); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestNoPhaseIsSkippedThatKubeadmLacks(t *testing.T) {
+	for version, want := range map[string]int{"1.31.9": 0, "1.32.0": 1} {
+		c := cluster(t, func(s *spec.ClusterSpec) { s.KubernetesVersion = version })
+		if got := (Machine{Cluster: c, Group: c.Group("workers")}).upgradeConfiguration().Node.SkipPhases; len(got) != want {
+			t.Errorf("%s skips %v", version, got)
+		}
+	}
+}

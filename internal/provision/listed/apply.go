@@ -67,6 +67,9 @@ func (s *Site) check(ctx context.Context, mayUpgrade bool) (seats, error) {
 	if orphans := s.seats.joined(); record.Authorities == nil && len(orphans) > 0 {
 		return nil, fmt.Errorf("%s belongs to a cluster of this name, which neither the state nor a control plane knows; check --state", orphans[0].Name)
 	}
+	if err := s.checkAdopted(ctx); err != nil {
+		return nil, err
+	}
 	for _, role := range []spec.Role{spec.RoleEtcd, spec.RoleControlPlane} {
 		// With an etcd of its own, a cluster outlives its control planes.
 		founder, err := chooseFounder(s.seats, role, record.Founded && role == s.etcdRole())
@@ -81,7 +84,19 @@ func (s *Site) check(ctx context.Context, mayUpgrade bool) (seats, error) {
 	if err != nil {
 		return nil, err
 	}
+	if leaving := s.seats.where((*seat).isLeaving).of(spec.RoleControlPlane).joined(); len(late) > 0 && len(leaving) > 0 {
+		return nil, fmt.Errorf("%s would stay behind the kubelets; take control planes out in one apply, and upgrade in another", leaving[0].Name)
+	}
 	return late, context.Cause(ctx)
+}
+
+// checkAdopted holds a spec to what runs, where the state has no earlier spec to hold it to.
+func (s *Site) checkAdopted(ctx context.Context) error {
+	planes := s.seats.listed().of(spec.RoleControlPlane).joined()
+	if s.State.Record().Cluster != nil || len(planes) == 0 {
+		return nil
+	}
+	return s.each(ctx, planes[:1], step{name: "compare with the spec", quiet: true, do: (*bootstrap.Machine).CheckChange})
 }
 
 // begin stores what is about to be touched, so that a later run, or a deletion, knows of it.

@@ -16,36 +16,21 @@ func (s *Site) RenewCertificates(ctx context.Context) error {
 	if len(members) == 0 {
 		return errors.Join(errors.New("no host that can be reached has joined the cluster"), s.seats.faults())
 	}
-	if err := s.each(ctx, members, step{name: "renew certificates", do: (*bootstrap.Machine).Renew}); err != nil {
+	// etcd takes up a renewed certificate by itself, so it is asked first.
+	votes, quorumErr := s.Etcd(ctx)
+	if err := s.each(ctx, members, step{name: "renew certificates", do: (*bootstrap.Machine).Renew}); err != nil || s.DryRun {
 		return errors.Join(err, s.seats.faults())
 	}
-	if s.DryRun {
-		return s.seats.faults()
-	}
 	holders := slices.Concat(members.of(spec.RoleEtcd), members.of(spec.RoleControlPlane))
-	if _, err := s.nodes(ctx); err != nil {
+	if quorumErr != nil {
 		// No member of etcd is healthy before most are back.
-		s.Log.Step("cluster", "the API server is down, so all static pods restart at once")
+		s.Log.Step("cluster", "etcd has no quorum, so all static pods restart at once")
 		return errors.Join(s.restartAtOnce(ctx, holders), s.seats.faults())
 	}
-	if down := s.seats.listed().of(s.etcdRole()).faults(); down != nil {
-		return fmt.Errorf("the certificates are renewed, but nothing is restarted while etcd is short of a member; "+
-			"repair that or take it out of the spec, and renew again:\n%w", down)
-	}
-	return errors.Join(s.each(ctx, holders, step{name: "restart static pods", inOrder: true, do: restartInTurn}), s.seats.faults())
-}
-
-func restartInTurn(m *bootstrap.Machine, ctx context.Context) error { //nolint:revive // It has the shape of a method expression.
-	for _, target := range m.Components() {
-		await, err := m.Restart(ctx, target)
-		if err == nil {
-			err = await(ctx)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	// A member that is down may be so for its certificate, and no other may restart until it is back.
+	down := func(holder *seat) bool { return slices.Contains(votes.Unhealthy(), holder.Name) }
+	holders = slices.Concat(holders.where(down), slices.DeleteFunc(slices.Clone(holders), down))
+	return errors.Join(s.each(ctx, holders, step{name: "restart static pods", inOrder: true, do: (*bootstrap.Machine).RestartInTurn}), s.seats.faults())
 }
 
 // restartAtOnce starts each kind of pod on all hosts before it waits for any.

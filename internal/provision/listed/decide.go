@@ -30,11 +30,11 @@ func chooseFounder(all seats, role spec.Role, founded bool) (*seat, error) {
 // behind returns the members that have yet to reach a release, or an error if they cannot go there, or may not.
 func behind(members seats, version string, mayUpgrade bool) (seats, error) {
 	late := members.where(func(s *seat) bool {
-		return s.machine.Member.Version != version || s.machine.Member.Kubelet != version
+		return s.machine.Member.Version != version || s.machine.Member.Kubelet != version || s.machine.Member.Upgrading != ""
 	})
 	for _, s := range late {
 		member := s.machine.Member
-		if err := bootstrap.CheckStep(member.Version, version); err != nil {
+		if err := bootstrap.CheckStep(member.Reached(), version); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.Name, err)
 		}
 		if err := bootstrap.CheckStep(member.Kubelet, version); err != nil {

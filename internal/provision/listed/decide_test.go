@@ -86,6 +86,11 @@ func TestMembersThatAreBehind(t *testing.T) {
 	if late, err := behind(all, current, true); err != nil || names(late) != "c2 w2" {
 		t.Errorf("got %s, %v", names(late), err)
 	}
+	joinAt(old, all[0])
+	all[0].machine.Member.Upgrading = current
+	if _, err := behind(all[:1], old, true); err == nil {
+		t.Error("an upgrade that is half done can be taken back")
+	}
 	for version, want := range map[string]string{current: "run `lazuli cluster upgrade`", old: "cannot go back", "v1.35.0": "to 1.34 first"} {
 		if _, err := behind(all, version, false); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", version, err, want)
@@ -151,6 +156,7 @@ func TestOnlyOurLabelsAndTaintsAreTakenAway(t *testing.T) {
 		t.Errorf("got %+v", n)
 	}
 	group.Labels, group.Taints, group.Schedulable = nil, nil, true
+	n.Labels[corev1.LabelNodeExcludeBalancers] = ""
 	theirs.Annotations = map[string]string{}
 	if changed, diff := markNode(n, group), cmp.Diff(&theirs, n); !changed || diff != "" {
 		t.Errorf("changed is %t; (-want +got):\n%s", changed, diff)

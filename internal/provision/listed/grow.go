@@ -32,8 +32,19 @@ func (s *Site) prepared(ctx context.Context, targets seats) (seats, error) {
 	return targets.where(func(target *seat) bool { return target.fault == nil }), err
 }
 
+// clearWay removes what destroyed machines have left under the names of new ones.
+func (s *Site) clearWay(ctx context.Context, targets seats) error {
+	if slices.ContainsFunc(s.seats, func(other *seat) bool { return other.founder && !other.inCluster() }) {
+		return nil
+	}
+	return s.each(ctx, targets, step{name: "look for a predecessor", inOrder: true, quiet: true, do: (*bootstrap.Machine).ForgetPredecessor})
+}
+
 // admit brings in hosts that hold etcd.
 func (s *Site) admit(ctx context.Context, targets seats) error {
+	if err := s.clearWay(ctx, targets); err != nil {
+		return err
+	}
 	ready, err := s.prepared(ctx, founderFirst(targets))
 	if len(ready.where(isFounder)) < len(targets.where(isFounder)) {
 		return err
@@ -56,6 +67,9 @@ func (s *Site) grow(ctx context.Context) error {
 	planesErr := errors.Join(s.admit(ctx, planes), s.settle(ctx))
 	if len(workers) == 0 {
 		return planesErr
+	}
+	if s.DryRun { // Otherwise Join does so, for each worker by itself.
+		planesErr = errors.Join(planesErr, s.clearWay(ctx, workers))
 	}
 	ready, err := s.prepared(ctx, workers)
 	return errors.Join(planesErr, err, s.each(ctx, ready, join), s.settle(ctx))

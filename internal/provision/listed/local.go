@@ -56,6 +56,9 @@ func Up(ctx context.Context, r *run.Run, local Local) error {
 	if _, err := behind(here.joined().where((*seat).isNode), m.Version(), false); err != nil {
 		return err
 	}
+	if err := s.checkAdopted(ctx); err != nil {
+		return err
+	}
 	if err := s.enrol(ctx, target); err != nil {
 		return err
 	}
@@ -120,14 +123,17 @@ func (s *Site) othersServe(ctx context.Context, target *seat) bool {
 
 func (s *Site) finishLocally(ctx context.Context, target *seat) error {
 	m, here := target.machine, seats{target}
-	if m.Authorities == nil || !target.isNode() {
-		if target.isNode() && s.Cluster.Spec.Network.Routes == spec.RoutesStatic {
-			s.Log.Warn(target.Name, "routes between nodes' pods need the cluster's state; run `lazuli cluster apply`, or this on every node with --state")
+	if !target.isNode() && m.Authorities != nil {
+		return errors.Join(s.each(ctx, here, reconfigure), m.Settle(ctx))
+	}
+	if m.Authorities == nil {
+		if s.Cluster.Spec.Network.Routes == spec.RoutesStatic {
+			s.Log.Warn(target.Name, "routes between nodes' pods are set by `lazuli cluster apply`")
 		}
 		return m.Settle(ctx)
 	}
 	s.through = m
-	if err := s.each(ctx, here, reconfigure); err != nil {
+	if err := s.each(ctx, here.of(spec.RoleControlPlane), reconfigure); err != nil {
 		return err
 	}
 	if err := s.learnRanges(ctx, here); err != nil {

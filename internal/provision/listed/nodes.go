@@ -119,6 +119,9 @@ func markNode(n *corev1.Node, group *spec.Group) bool {
 	for key, value := range group.Labels {
 		metav1.SetMetaDataLabel(&n.ObjectMeta, key, value)
 	}
+	if _, asked := group.Labels[corev1.LabelNodeExcludeBalancers]; group.Schedulable && !asked {
+		delete(n.Labels, corev1.LabelNodeExcludeBalancers) // kubeadm sets it on every control plane.
+	}
 	annotate(n, labelsAnnotation, slices.Sorted(maps.Keys(group.Labels)))
 
 	idOf := func(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }
@@ -144,11 +147,4 @@ func annotate(n *corev1.Node, key string, values []string) {
 		return
 	}
 	metav1.SetMetaDataAnnotation(&n.ObjectMeta, key, strings.Join(values, ","))
-}
-
-// IsReady reports whether there is a Node, and it is Ready.
-func IsReady(n *corev1.Node) bool {
-	return n != nil && slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/lazuli-k8s/lazuli/internal/provision/bootstrap"
+	"github.com/lazuli-k8s/lazuli/internal/provision/etcd"
+	"github.com/lazuli-k8s/lazuli/internal/provision/kubeadm"
 	"github.com/lazuli-k8s/lazuli/internal/provision/report"
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
 	"github.com/lazuli-k8s/lazuli/internal/provision/ssh"
@@ -46,12 +48,13 @@ func (s *Site) remove(ctx context.Context, targets seats) error {
 func (s *Site) removeOne(ctx context.Context, target *seat) error {
 	// A listed host may have taken its address or name before it had joined.
 	heirs := s.seats.listed().where(func(other *seat) bool { return other.Address == target.Address || other.Name == target.Name })
-	known := s.gateway() != nil && len(heirs.joined()) == 0
-	if known {
+	replaced := len(heirs.joined()) > 0
+	hasNode := !replaced && target.isNode() && s.gateway() != nil
+	if !replaced {
 		s.Log.Change(report.Change{Where: target.Name, What: "take it out of the cluster"})
 	}
-	if known && !s.DryRun {
-		if err := s.release(ctx, target); err != nil {
+	if !replaced && !s.DryRun {
+		if err := s.release(ctx, target, hasNode); err != nil {
 			return err
 		}
 	}
@@ -62,10 +65,10 @@ func (s *Site) removeOne(ctx context.Context, target *seat) error {
 			return err
 		}
 	default:
-		s.Log.Warn(target.Name, "it is gone or does not answer, so it is not reset; if it comes back, run `kubeadm reset` on it")
+		s.Log.Warn(target.Name, "it is gone or does not answer, so it is not reset; if it comes back, run `kubeadm reset` on it and remove %s", kubeadm.Dir)
 	}
 	// The Node goes last, or a running kubelet could make it again.
-	if known && !s.DryRun && target.isNode() {
+	if hasNode && !s.DryRun {
 		client, err := s.client()
 		if err == nil {
 			err = bootstrap.DeleteNode(ctx, client, target.Name)
@@ -78,32 +81,45 @@ func (s *Site) removeOne(ctx context.Context, target *seat) error {
 }
 
 // release moves a host's work elsewhere: its pods, and its vote in etcd.
-func (s *Site) release(ctx context.Context, target *seat) error {
-	gateway := s.gateway()
-	if gateway == target.machine {
+func (s *Site) release(ctx context.Context, target *seat, hasNode bool) error {
+	if hasNode && s.gateway() == target.machine {
 		return errors.New("it is the only control plane that works; add another first")
 	}
-	if target.isNode() {
-		nodes, err := s.nodes(ctx)
-		if err != nil {
+	var votes *etcd.Client
+	if holder := s.etcdHolder(); holder != nil && target.role() == s.etcdRole() {
+		var err error
+		if votes, err = holder.Etcd(ctx); err != nil {
 			return err
 		}
-		if IsReady(nodes[target.Name]) {
-			if err := s.drain(ctx, target); err != nil {
-				return err
-			}
+		defer votes.Close()
+		if err := canLose(ctx, votes, target.Address); err != nil {
+			return err
 		}
 	}
-	if target.role() != s.etcdRole() {
+	if hasNode {
+		if err := s.vacate(ctx, target); err != nil {
+			return err
+		}
+	}
+	// Up to here, putting it back in the spec undoes all.
+	if target.machine != nil {
+		if err := target.machine.Record(ctx, func(member *bootstrap.Member) { member.Stage = bootstrap.Leaving }); err != nil {
+			return err
+		}
+	}
+	if votes == nil {
 		return nil
 	}
-	members, err := gateway.Etcd(ctx)
-	if err != nil {
-		return err
-	}
-	defer members.Close()
 	s.Log.Step(target.Name, "leave etcd")
-	return members.Remove(ctx, "", target.Address)
+	return votes.Remove(ctx, "", target.Address)
+}
+
+func canLose(ctx context.Context, votes *etcd.Client, address string) error {
+	members, err := votes.Members(ctx)
+	if member, found := members.Find("", address); found {
+		return members.CanLose(member)
+	}
+	return err
 }
 
 func (s *Site) forget(ctx context.Context, target *seat, withKey bool) error {

@@ -231,6 +231,14 @@ func (s *Site) gateway() *bootstrap.Machine {
 	return s.through
 }
 
+// etcdHolder returns a machine through which etcd is reached, or nil.
+func (s *Site) etcdHolder() *bootstrap.Machine {
+	if holders := s.seats.of(s.etcdRole()).joined().where(s.owns); len(holders) > 0 {
+		return holders[0].machine
+	}
+	return nil
+}
+
 // owns reports whether the machine at a seat is the one that this cluster has changed.
 func (s *Site) owns(target *seat) bool {
 	if target.machine == nil || target.machine.Authorities == nil {

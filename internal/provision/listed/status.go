@@ -61,11 +61,11 @@ func (s *Site) Hosts(ctx context.Context) []Host {
 
 // Etcd lists etcd's members. It returns nil if no host that holds one can be reached.
 func (s *Site) Etcd(ctx context.Context) (etcd.Members, error) {
-	holders := s.seats.of(s.etcdRole()).joined().where(s.owns)
-	if len(holders) == 0 {
+	holder := s.etcdHolder()
+	if holder == nil {
 		return nil, nil
 	}
-	client, err := holders[0].machine.Etcd(ctx)
+	client, err := holder.Etcd(ctx)
 	if err != nil {
 		return nil, err
 	}

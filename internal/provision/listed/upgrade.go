@@ -25,7 +25,7 @@ const backupDir = "/var/backups/lazuli"
 // snapshot saves etcd's data on a control plane, unless the upgrade is under way already.
 func (s *Site) snapshot(ctx context.Context, late seats) error {
 	planes := s.seats.listed().of(spec.RoleControlPlane).joined()
-	if len(late) == 0 || len(planes) == 0 || slices.ContainsFunc(planes, func(plane *seat) bool { return plane.machine.Member.Version == plane.machine.Version() }) {
+	if len(late) == 0 || len(planes) == 0 || slices.ContainsFunc(planes, func(plane *seat) bool { return plane.machine.Member.Reached() == plane.machine.Version() }) {
 		return nil
 	}
 	m := planes[0].machine
@@ -85,7 +85,14 @@ func (s *Site) upgrade(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, batch := range batches(s.Cluster, members) {
+	due := batches(s.Cluster, members)
+	// A run that stopped at a validation must not get past it by being run again.
+	if len(due) > 0 && !s.DryRun && !due[0][0].machine.Member.Cordoned {
+		if err := s.validate(ctx); err != nil {
+			return err
+		}
+	}
+	for _, batch := range due {
 		if err := together(batch, func(target *seat) error { return s.upgradeNode(ctx, target) }); err != nil {
 			return err
 		}
@@ -135,7 +142,7 @@ func (s *Site) upgradeNode(ctx context.Context, target *seat) error {
 	}
 	err := bootstrap.Await(ctx, nodeTimeout, func(ctx context.Context) error {
 		nodes, err := s.nodes(ctx)
-		if n := nodes[target.Name]; err == nil && (!IsReady(n) || bootstrap.Release(n.Status.NodeInfo.KubeletVersion) != m.Version()) {
+		if n := nodes[target.Name]; err == nil && (!bootstrap.IsReady(n) || bootstrap.Release(n.Status.NodeInfo.KubeletVersion) != m.Version()) {
 			return fmt.Errorf("its Node is not Ready at %s", m.Version())
 		}
 		return err
@@ -162,7 +169,12 @@ func (s *Site) vacate(ctx context.Context, target *seat) error {
 		s.Log.Step(target.Name, "not drained, as its pods have nowhere to go")
 		return nil
 	}
-	if n := nodes[target.Name]; n != nil && !n.Spec.Unschedulable {
+	n := nodes[target.Name]
+	// A budget may hold the pods of a dead machine for ever.
+	if n == nil || target.machine == nil && !bootstrap.IsReady(n) {
+		return nil
+	}
+	if target.machine != nil && !n.Spec.Unschedulable {
 		if err := target.machine.Record(ctx, func(member *bootstrap.Member) { member.Cordoned = true }); err != nil {
 			return err
 		}

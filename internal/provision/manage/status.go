@@ -167,7 +167,7 @@ func (s *Status) describeNodes(ctx context.Context, cluster *spec.Cluster, site 
 
 func stateOf(n *corev1.Node) string {
 	state := "NotReady"
-	if listed.IsReady(n) {
+	if bootstrap.IsReady(n) {
 		state = "Ready"
 	}
 	if n.Spec.Unschedulable {

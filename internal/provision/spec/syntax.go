@@ -2,6 +2,7 @@ package spec
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -83,13 +84,25 @@ func (s syntax) check(text string) (string, error) {
 		if _, err := hujson.Parse([]byte(text)); err != nil {
 			return text, yamlObject.checkObjects(text)
 		}
-	case yamlObject, manifest, pod:
+	case yamlObject, pod:
+		return unambiguous(text), s.checkObjects(text)
+	case manifest:
 		return text, s.checkObjects(text)
 	case tomlTable:
 		return text, checkTOML(text)
 	default:
 	}
 	return text, nil
+}
+
+// unambiguous is for Kubernetes' programs, which take whatever starts with a brace for strict JSON.
+func unambiguous(text string) string {
+	if plain, err := hujson.Standardize([]byte(text + "\n")); err == nil && !json.Valid([]byte(text)) {
+		return strings.TrimSpace(string(plain))
+	} else if err != nil && strings.HasPrefix(strings.TrimSpace(text), "{") {
+		return "---\n" + text
+	}
+	return text
 }
 
 func checkProxyURL(text string) error {
