@@ -43,7 +43,7 @@ job:
 kubeconfigValidity: 168h
 
 webhook:
-  # Where to post each change of a Cluster's conditions.
+  # Where to post each change of a Cluster's conditions. It shows in the pod's arguments, so put no token in it.
   url: ""
   # A Secret in the release's namespace, whose key "key" signs the posts.
   secretName: ""

@@ -175,6 +175,7 @@ func TestSecretsThatAreMissingOrRefused(t *testing.T) {
 	succeed(t, r.admin.Create(t.Context(), &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: "token", Annotations: map[string]string{corev1.ServiceAccountNameKey: "default"}}, Type: corev1.SecretTypeServiceAccountToken,
 	}))
+	succeed(t, r.admin.Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "join"}, Type: corev1.SecretTypeBootstrapToken}))
 	newRig(t).putSecret("elsewhere", "id", sshKey())
 	for _, c := range []struct {
 		ref  string
@@ -184,7 +185,8 @@ func TestSecretsThatAreMissingOrRefused(t *testing.T) {
 		{"{name: elsewhere, key: id}", reasonSecretMissing, "The Secret elsewhere does not exist"},
 		{"{name: ssh, key: other}", reasonSecretMissing, "has no key other"},
 		{"{name: demo-state, key: demo.json.gz}", reasonSecretRefused, "a cluster's own keys"},
-		{"{name: token, key: token}", reasonSecretRefused, "service account's token"},
+		{"{name: token, key: token}", reasonSecretRefused, "token of the management cluster"},
+		{"{name: join, key: token-secret}", reasonSecretRefused, "token of the management cluster"},
 	} {
 		r.edit("spec: {ssh: {privateKey: {secretRef: " + c.ref + "}}}")
 		r.settle()

@@ -26,8 +26,8 @@ func (o *observed) checkCredentials() *hold {
 			missing = append(missing, fmt.Sprintf("The Secret %s does not exist; make it in this namespace, with the keys %s.", name, strings.Join(keys[name], ", ")))
 		case secret.Labels[managerLabel] == operatorName:
 			refused = append(refused, fmt.Sprintf("The Secret %s holds a cluster's own keys, which no spec may refer to; name another.", name))
-		case secret.Type == corev1.SecretTypeServiceAccountToken:
-			refused = append(refused, fmt.Sprintf("The Secret %s is a service account's token, which no spec may refer to; name another.", name))
+		case secret.Type == corev1.SecretTypeServiceAccountToken || secret.Type == corev1.SecretTypeBootstrapToken:
+			refused = append(refused, fmt.Sprintf("The Secret %s is a token of the management cluster, which no spec may refer to; name another.", name))
 		default:
 			for _, key := range keys[name] {
 				if _, found := secret.Data[key]; !found {

@@ -17,6 +17,9 @@ import (
 func (d *decider) destroy() {
 	var h *hold
 	switch s := d.cluster.Spec; {
+	case (s.DeletionProtection || s.DeletionPolicy == spec.DeletionOrphan) && d.lastWasDestroy() && d.running() != "":
+		// Whoever sets either this late wants what is left.
+		h = d.stopJobs()
 	case s.DeletionProtection:
 		h = &hold{reasonProtected, "spec.deletionProtection is on. Turn it off to let the deletion go on; to keep the cluster running, set spec.deletionPolicy: Orphan first."}
 	case s.Paused:
@@ -31,14 +34,34 @@ func (d *decider) destroy() {
 	}
 }
 
+func (d *decider) lastWasDestroy() bool {
+	return d.status.LastJob != nil && d.status.LastJob.Action == spec.JobDestroy
+}
+
+func (d *decider) stopJobs() *hold {
+	for i := range d.jobs {
+		if job := &d.jobs[i]; endOf(job) == nil && job.DeletionTimestamp == nil {
+			d.write(stepDestroy, interrupt, job.DeepCopy())
+		}
+	}
+	return &hold{reasonWaiting, fmt.Sprintf("Waiting for %s to save its state and stop.", d.running())}
+}
+
 func (d *decider) orphan() *hold {
+	last := d.status.LastJob
 	switch {
 	case d.running() != "":
 		return d.awaitRunning()
 	case d.holdsKeys() && d.state.DeletionTimestamp != nil:
 		return &hold{reasonStateDeleted, d.stateAtRisk()}
+	case d.holdsKeys() && d.lastWasDestroy():
+		d.finish(reasonOrphaned, fmt.Sprintf("What the Job %s did not destroy is left, and its state stays in the Secret %s.", last.Name, d.stateName()))
 	case d.holdsKeys():
 		d.finish(reasonOrphaned, fmt.Sprintf("The cluster keeps running, and its state stays in the Secret %s.", d.stateName()))
+	case d.lastWasDestroy() && last.Failure == "":
+		d.finish(reasonDestroyed, "The cluster was destroyed before it could be orphaned.")
+	case d.lastWasDestroy():
+		d.finish(reasonOrphaned, fmt.Sprintf("What the Job %s did not destroy is left, and there is no state to keep.", last.Name))
 	default:
 		d.finish(reasonOrphaned, "Nothing was destroyed, and there is no state to keep.")
 	}
@@ -46,18 +69,12 @@ func (d *decider) orphan() *hold {
 }
 
 func (d *decider) tearDown() *hold {
-	last := d.status.LastJob
-	destroying := last != nil && last.Action == spec.JobDestroy
+	last, destroying := d.status.LastJob, d.lastWasDestroy()
 	if d.running() != "" {
 		if destroying && last.Finished == nil {
 			return d.progress(last)
 		}
-		for i := range d.jobs {
-			if job := &d.jobs[i]; endOf(job) == nil && job.DeletionTimestamp == nil {
-				d.write(stepDestroy, interrupt, job.DeepCopy())
-			}
-		}
-		return &hold{reasonWaiting, fmt.Sprintf("Waiting for %s to save its state and stop.", d.running())}
+		return d.stopJobs()
 	}
 	switch {
 	case d.holdsKeys():
@@ -67,8 +84,9 @@ func (d *decider) tearDown() *hold {
 	case d.status.StateID == "":
 		d.finish(reasonDestroyed, "Nothing had been made.")
 		return nil
-	case destroying && d.state != nil && d.owns(d.state):
+	case destroying && last.Failure == "" && d.state != nil && d.owns(d.state):
 		// Removing the record is a destroy Job's last act. That is noted before the Secret goes, or a restart would take it for lost.
+		// After a Job that failed, an empty Secret may as well be a botched restore.
 		d.status.StateID = ""
 		d.wake(time.Millisecond)
 		return d.progress(last)
@@ -93,7 +111,7 @@ func (d *decider) startDestroying() *hold {
 	if h := d.grantRights(stepDestroy); h != nil {
 		return h
 	}
-	if last := d.status.LastJob; last != nil && last.Action == spec.JobDestroy {
+	if last := d.status.LastJob; d.lastWasDestroy() {
 		last.Failure = cmp.Or(last.Failure, "it ended, but the state still holds the cluster")
 	}
 	return d.runJob(stepDestroy, spec.JobDestroy, d.inputs(), time.Time{})
@@ -105,7 +123,7 @@ func (d *decider) finish(r reason, message string) {
 	d.removeFinalizer = true
 }
 
-// clearAway removes all that was made for a Cluster, but never a state that holds a cluster.
+// clearAway removes all that was made for a Cluster, but never a state that holds a cluster, or anything that we did not put there.
 func (d *decider) clearAway() {
 	for i := range d.jobs {
 		d.write(stepDestroy, remove, d.jobs[i].DeepCopy())
@@ -119,7 +137,7 @@ func (d *decider) clearAway() {
 	removeOwn(d, d.kubeconfig)
 	switch {
 	case d.state == nil || !d.owns(d.state):
-	case !d.holdsKeys() && d.cluster != nil:
+	case !d.holdsKeys() && len(d.strayKeys()) == 0 && d.cluster != nil:
 		d.releaseState(stepDestroy)
 		removeOwn(d, d.state)
 	case !d.holdsKeys() || d.state.DeletionTimestamp == nil:

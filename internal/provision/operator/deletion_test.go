@@ -48,6 +48,94 @@ func TestTheFinalizerGoesOnlyOnceDestroyingSucceeds(t *testing.T) {
 	r.wantGone("Secret renamed")
 }
 
+func TestAFailedDestroyWithAnEmptyStateKeepsTheFinalizer(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.build()
+	r.deleteCluster()
+	r.settle()
+	r.takeJob().fail("cp1 does not answer", 1)
+	r.settle()
+	r.patch(r.secret("demo-state"), "data: null")
+	r.settle()
+	r.want(stepDestroy, reasonStateLost, "no longer holds", "Orphan")
+
+	r.edit("spec: {deletionPolicy: Orphan}")
+	r.settle()
+	r.wantGone()
+}
+
+func TestSecondThoughtsStopTheDestroyJob(t *testing.T) {
+	t.Parallel()
+	for _, change := range []string{"deletionProtection: true", "deletionPolicy: Orphan"} {
+		t.Run(change, func(t *testing.T) {
+			r := newRig(t)
+			r.build()
+			r.deleteCluster()
+			r.settle()
+			destroy := r.takeJob()
+			r.edit("spec: {" + change + "}")
+			r.settle()
+			if r.openJobs()[0].DeletionTimestamp == nil {
+				t.Fatal("the destroy Job goes on")
+			}
+			r.want(stepDestroy, reasonWaiting, destroy.job.Name)
+
+			r.patch(destroy.job, "metadata: {finalizers: null}")
+			r.remove(destroy.pod)
+			r.edit("spec: {deletionProtection: false, deletionPolicy: Orphan}")
+			wantText(t, r.nextCheck().message, "What the Job "+destroy.job.Name+" did not destroy")
+			r.settle()
+			r.wantGone("Secret demo-state")
+		})
+	}
+}
+
+func TestOrphaningTooLateSaysThatTheClusterIsDestroyed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.build()
+	r.deleteCluster()
+	r.settle()
+	r.takeJob().succeed()
+	r.edit("spec: {deletionPolicy: Orphan}")
+	wantEqual(t, r.nextCheck().reason, reasonDestroyed)
+	r.settle()
+	r.wantGone()
+}
+
+// nextCheck is where the next reconcile's checklist ends, which a Cluster that then goes cannot show.
+func (r *rig) nextCheck() check {
+	l := decide(must((&reconciler{client: r.admin}).observe(r.t.Context(), r.owner)), &r.options).checklist
+	return l[len(l)-1]
+}
+
+func TestARecordUnderAnotherKeyIsNeitherIgnoredNorDeleted(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	succeed(t, r.admin.Create(t.Context(), &corev1.Secret{ObjectMeta: r.meta("demo-state"), StringData: map[string]string{"demo.json": "the only copy"}}))
+	r.create(demo)
+	r.settle()
+	r.want(stepPrerequisites, reasonStateLost, "has demo.json,", "demo.json.gz")
+	r.wantNoJob()
+	r.deleteCluster()
+	r.settle()
+	r.wantGone("Secret demo-state")
+	wantEqual(t, len(r.secret("demo-state").Finalizers), 0)
+}
+
+func TestDestroyingLeavesWhatElseTheStatesSecretHolds(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.build()
+	r.putSecret("demo-state", "other.json.gz", "another cluster's keys")
+	r.deleteCluster()
+	r.settle()
+	r.takeJob().succeed()
+	r.settle()
+	r.wantGone("Secret demo-state")
+}
+
 func TestDeletionDuringApply(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

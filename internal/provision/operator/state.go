@@ -3,6 +3,9 @@ package operator
 import (
 	"fmt"
 	"slices"
+	"strings"
+
+	"github.com/lazuli-k8s/lazuli/internal/provision/store"
 )
 
 // checkState returns what keeps the state from being used. An apply with a fresh state would give a running cluster new
@@ -14,6 +17,9 @@ func (d *decider) checkState() *hold {
 		return taken(d.owner, "Secret", d.state)
 	case d.recordErr != nil:
 		return &hold{reasonStateLost, fmt.Sprintf("The Secret %s cannot be used: %v.", d.stateName(), d.recordErr)}
+	case d.record == nil && len(d.strayKeys()) > 0:
+		return &hold{reasonStateLost, fmt.Sprintf("The Secret %s has %s, but no record of this cluster. Put the gzipped record under the key %s.json.gz, or for a new cluster empty the Secret.",
+			d.stateName(), strings.Join(d.strayKeys(), ", "), d.Name)}
 	case known == "":
 		return nil
 	case d.state == nil:
@@ -33,6 +39,14 @@ func (d *decider) stateLost(how string) *hold {
 
 // holdsKeys reports whether our state Secret has anything to lose.
 func (o *observed) holdsKeys() bool { return o.record != nil || o.recordErr != nil }
+
+// strayKeys are those of the state's Secret that no Job wrote, such as a record that was handed over under the wrong key.
+func (o *observed) strayKeys() []string {
+	if o.state == nil {
+		return nil
+	}
+	return store.OtherKeys(o.state, o.Name)
+}
 
 func (d *decider) stateAtRisk() string {
 	return fmt.Sprintf("The Secret %s, which holds the cluster's keys, is being deleted. Copy it, and remove its finalizer %s.", d.stateName(), stateFinalizer)

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -81,6 +83,11 @@ func InSecret(object *corev1.Secret, name string) (*Record, error) {
 		return nil, errDamaged
 	}
 	return decode(data)
+}
+
+// OtherKeys returns the keys of a Secret that are neither the named cluster's record nor its lock, in order.
+func OtherKeys(object *corev1.Secret, name string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(object.Data)), func(key string) bool { return key == name+packedSuffix || key == name+lockSuffix })
 }
 
 func (s secret) update(ctx context.Context, object *corev1.Secret) error {
