@@ -4,24 +4,17 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/util/cert"
-	"sigs.k8s.io/yaml"
 
 	"github.com/lazuli-k8s/lazuli/internal/provision/host"
 	"github.com/lazuli-k8s/lazuli/internal/provision/kubeadm"
 	"github.com/lazuli-k8s/lazuli/internal/provision/pki"
-	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
 )
 
-const (
-	kubeletCertificate = "/var/lib/kubelet/pki/kubelet-client-current.pem"
-	renewedVariable    = "LAZULI_RENEWED"
-)
+const kubeletCertificate = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 
 // Certificate is one that a machine uses.
 type Certificate struct {
@@ -97,42 +90,3 @@ func (m *Machine) Renew(ctx context.Context) error {
 	}
 	return host.Run(ctx, m.Host, host.Script("restart the kubelet", `ln -sfn "$1" "$2"; systemctl restart kubelet`, path, kubeletCertificate)...)
 }
-
-// Restart starts a static pod anew, and returns what waits until it works. It changes the manifest
-// rather than end the process, after which the kubelet would hold back a pod that has been crashing.
-func (m *Machine) Restart(ctx context.Context, target spec.PatchTarget) (await func(context.Context) error, err error) {
-	pod, container, err := m.readPod(ctx, target)
-	if err != nil {
-		return nil, err
-	}
-	mark := corev1.EnvVar{Name: renewedVariable, Value: string(target) + "-" + strconv.FormatInt(time.Now().UnixNano(), 10)}
-	container.Env = append(slices.DeleteFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == mark.Name }), mark)
-	content, err := yaml.Marshal(pod)
-	if err != nil {
-		return nil, err
-	}
-	await = func(ctx context.Context) error { return m.awaitPod(ctx, target, mark.Name, mark.Value) }
-	return await, host.WriteFile(ctx, m.Host, manifestPath(target), content, 0o600)
-}
-
-// RestartInTurn restarts one static pod after another, and etcd only while its other members all answer.
-func (m *Machine) RestartInTurn(ctx context.Context) error {
-	for _, target := range m.Components() {
-		if target == spec.TargetEtcd {
-			if err := m.mayRestartEtcd(ctx); err != nil {
-				return err
-			}
-		}
-		await, err := m.Restart(ctx, target)
-		if err == nil {
-			err = await(ctx)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Components returns the machine's static pods, etcd first.
-func (m *Machine) Components() []spec.PatchTarget { return m.kubeadm().Components() }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -133,7 +134,16 @@ func (m *Machine) UpgradeKubelet(ctx context.Context) error {
 			return err
 		}
 	}
+	if slices.Contains(m.Components(), spec.TargetEtcd) {
+		if err := m.mayRestartEtcd(ctx); err != nil {
+			return err
+		}
+	}
 	if err := m.converge(ctx, ""); err != nil {
+		return err
+	}
+	// A new kubelet may restart the static pods some seconds from now. Asking for that gives something to wait for.
+	if err := m.Restart(ctx, m.Components()...); err != nil {
 		return err
 	}
 	return m.Record(ctx, func(member *Member) { member.Version, member.Kubelet = m.Version(), m.Version() })

@@ -38,21 +38,9 @@ func (s *Site) restartAtOnce(ctx context.Context, holders seats) error {
 	stages := [][]spec.PatchTarget{{spec.TargetEtcd}, {spec.TargetAPIServer, spec.TargetControllerManager, spec.TargetScheduler}}
 	for _, stage := range stages {
 		err := together(holders, func(holder *seat) error {
-			var waits []func(context.Context) error
-			for _, target := range holder.machine.Components() {
-				if !slices.Contains(stage, target) {
-					continue
-				}
-				await, err := holder.machine.Restart(ctx, target)
-				if err != nil {
-					return fmt.Errorf("%s: %w", holder.Name, err)
-				}
-				waits = append(waits, await)
-			}
-			for _, await := range waits {
-				if err := await(ctx); err != nil {
-					return fmt.Errorf("%s: %w", holder.Name, err)
-				}
+			targets := slices.DeleteFunc(holder.machine.Components(), func(target spec.PatchTarget) bool { return !slices.Contains(stage, target) })
+			if err := holder.machine.Restart(ctx, targets...); err != nil {
+				return fmt.Errorf("%s: %w", holder.Name, err)
 			}
 			return nil
 		})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/lazuli-k8s/lazuli/internal/provision/bootstrap"
 	"github.com/lazuli-k8s/lazuli/internal/provision/etcd"
@@ -71,7 +72,7 @@ func (s *Site) removeOne(ctx context.Context, target *seat) error {
 	if hasNode && !s.DryRun {
 		client, err := s.client()
 		if err == nil {
-			err = bootstrap.DeleteNode(ctx, client, target.Name)
+			err = bootstrap.Await(ctx, time.Minute, func(ctx context.Context) error { return bootstrap.DeleteNode(ctx, client, target.Name) })
 		}
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/lazuli-k8s/lazuli/internal/provision/bootstrap"
@@ -148,7 +149,7 @@ func (s *Site) upgradeNode(ctx context.Context, target *seat) error {
 		return err
 	})
 	if err == nil && m.Member.Cordoned {
-		err = s.uncordon(ctx, target)
+		err = bootstrap.Await(ctx, nodeTimeout, func(ctx context.Context) error { return s.uncordon(ctx, target) })
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", target.Name, err)
@@ -161,7 +162,11 @@ func (s *Site) vacate(ctx context.Context, target *seat) error {
 	if s.DryRun {
 		return nil
 	}
-	nodes, err := s.nodes(ctx)
+	var nodes map[string]*corev1.Node
+	err := bootstrap.Await(ctx, time.Minute, func(ctx context.Context) (err error) {
+		nodes, err = s.nodes(ctx)
+		return err
+	})
 	if err != nil {
 		return err
 	}
