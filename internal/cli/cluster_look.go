@@ -114,8 +114,8 @@ func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "status [NAME]",
 		Short: "Show the machines, etcd and certificates, and what is wrong",
-		Long: `Show the machines, etcd's members and when certificates expire. It exits with 2 if anything
-is wrong, or a certificate has less than 30 days left.`,
+		Long: `Show the machines, when certificates expire and, except on Azure, etcd's members. It exits with 2
+if anything is wrong, or a certificate has less than 30 days left.`,
 		Args: cobra.MaximumNArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.cluster.limited(func(ctx context.Context, args []string) error {
 			return a.withRun(ctx, args, reading, func(ctx context.Context, r *run.Run) error {

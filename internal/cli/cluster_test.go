@@ -80,14 +80,12 @@ func TestClusterCommandsRefuseBeforeTheyReachAHost(t *testing.T) {
 	}
 }
 
-func TestAnOrphanIsOnlyForgotten(t *testing.T) {
+func TestAnOrphanKeepsItsState(t *testing.T) {
 	inFolder(t)
-	const orphan = demoSpec + "  deletionPolicy: Orphan"
-	wantRun(t, orphan, "cluster delete -f -", exitFound, "forget the cluster")
+	wantRun(t, demoSpec+"  deletionPolicy: Orphan", "cluster delete -f - --yes", exitNothing, "keeps running")
 	wantRun(t, "", "cluster get", exitNothing, "demo  hosts  1.34.3")
-	wantRun(t, orphan, "cluster delete -f - --yes", exitNothing, "keeps running")
-	wantRun(t, "", "cluster get", exitNothing, "No cluster is stored")
-	wantRun(t, orphan, "cluster delete -f - --yes", exitNothing, "check --state")
+	wantRun(t, demoSpec, "cluster delete -f - --yes --state elsewhere", exitNothing, "check --state")
+	wantRun(t, "", "cluster get --state elsewhere", exitNothing, "No cluster is stored")
 }
 
 func TestInitAndKubeconfigReplaceNoOtherFile(t *testing.T) {

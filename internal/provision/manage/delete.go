@@ -21,6 +21,10 @@ func Delete(ctx context.Context, r *run.Run, skipUnreachable bool) error {
 	if err := checkUnpaused(r); err != nil {
 		return err
 	}
+	if r.Cluster.Spec.DeletionPolicy == spec.DeletionOrphan {
+		r.Log.Warn("cluster", "spec.deletionPolicy is Orphan, so it keeps running, and its state and keys are kept")
+		return nil
+	}
 	// Another subscription or kind of infrastructure would find nothing, and the record would go with all else still there.
 	if stored := binding(r.State.Record()); stored != nil && !sameInfrastructure(stored, r.Cluster) {
 		return errors.New("the spec names other infrastructure than the cluster was made on; give the cluster's name in place of -f, to use the stored spec")
@@ -43,9 +47,6 @@ func sameInfrastructure(a, b *spec.Cluster) bool {
 
 func destroy(ctx context.Context, r *run.Run, skipUnreachable bool) error {
 	switch s := r.Cluster.Spec; {
-	case s.DeletionPolicy == spec.DeletionOrphan:
-		r.Log.Warn("cluster", "spec.deletionPolicy is Orphan, so it keeps running")
-		return nil
 	case s.Azure != nil:
 		return azure.Delete(ctx, r)
 	case s.OpenTofu != nil:
