@@ -83,11 +83,14 @@ func (r *azureRig) wantVersion(version string) {
 		"pods --selector=k8s-app=kube-proxy --output=jsonpath={.items[*].spec.containers[0].image}":       4,
 		"pods --selector=component=kube-apiserver --output=jsonpath={.items[*].spec.containers[0].image}": 3,
 	} {
-		printed, err := r.admin.Kubectl(r.t.Context(), strings.Fields("--namespace=kube-system get "+query)...)
-		r.Must(err)
-		if len(strings.Fields(printed)) != want || strings.Count(printed, version) != want {
-			r.t.Errorf("%q gives %q, want %d of %s", query, printed, want, version)
-		}
+		// A deleted Node's pods are listed for up to a minute more.
+		r.Eventually("the version", func(ctx context.Context) error {
+			printed, err := r.admin.Kubectl(ctx, strings.Fields("--namespace=kube-system get "+query)...)
+			if err == nil && (len(strings.Fields(printed)) != want || strings.Count(printed, version) != want) {
+				return fmt.Errorf("%q gives %q, want %d of %s", query, printed, want, version)
+			}
+			return err
+		})
 	}
 }
 
