@@ -87,8 +87,6 @@ func TestFiveListedHosts(t *testing.T) {
 	hosts := l.BootAll(names...)
 	r := newListedRig(t, l, lab.Group("control", spec.RoleControlPlane, hosts[:3]...), lab.Group("workers", spec.RoleWorker, hosts[3:]...))
 	l.SetVersion(r.cluster.Spec, lab.PreviousKubernetes)
-	// kubeadm waits for mirror pods, which a kubelet whose API server was down makes at its next sync.
-	r.spec.Node.Kubelet.Config.Inline += "syncFrequency: 10s\n"
 
 	r.step("P07: interrupted applies are finished by the next", func() {
 		r.killApplyOnce(hosts[0], "systemctl is-active kubelet && test -e /etc/kubernetes/manifests/etcd.yaml")
