@@ -223,6 +223,12 @@ func TestContainerdConfigFollowsTheReleaseAndTheOverlay(t *testing.T) {
 
 func TestPreflight(t *testing.T) {
 	kubelet := func(c *Config, keys string) { c.Group.Node.Kubelet.Config = &spec.Source{Inline: keys} }
+	cgroupV1 := func(keys string, ignored ...string) func(*Config, *Facts) {
+		return func(c *Config, f *Facts) {
+			c.Cluster.Spec.KubernetesVersion, c.Cluster.Spec.IgnorePreflightErrors, f.CgroupV2 = "1.35.0", ignored, false
+			kubelet(c, keys)
+		}
+	}
 	for _, c := range []struct {
 		want   string
 		change func(*Config, *Facts)
@@ -244,7 +250,9 @@ func TestPreflight(t *testing.T) {
 		}},
 		{"cgroup_enable=memory", func(_ *Config, f *Facts) { f.Controllers = []string{"cpu", "cpuset", "pids"} }},
 		{"", func(_ *Config, f *Facts) { f.CgroupV2 = false }},
-		{"uses cgroup v1", func(c *Config, f *Facts) { c.Cluster.Spec.KubernetesVersion, f.CgroupV2 = "1.35.0", false }},
+		{"uses cgroup v1", cgroupV1("failCgroupV1: true", "SystemVerification")},
+		{"list SystemVerification", cgroupV1("failCgroupV1: false")},
+		{"", cgroupV1("failCgroupV1: false", "systemverification")},
 		{"87-podman.conflist would be used", func(_ *Config, f *Facts) { f.CNIConfigs = []string{cniConfigDir + "/87-podman.conflist"} }},
 		{"", func(_ *Config, f *Facts) { f.CNIConfigs = []string{bridgeConfig, cniConfigDir + "/87-podman.conflist"} }},
 		{"far (10.9.0.1) is behind a router", func(c *Config, _ *Facts) { c.Peers = []Peer{{Name: "far", Address: "10.9.0.1"}} }},

@@ -96,8 +96,15 @@ func checkCgroups(m *machine) {
 			m.fail(fmt.Errorf("the cgroup controller %[1]s is off; boot with cgroup_enable=%[1]s, or delegate it to this container", controller))
 		}
 	}
-	if !m.facts.CgroupV2 && atLeast(m.Cluster.Spec.KubernetesVersion, "1.35") && !m.kubeletTurnsOff("failCgroupV1", "fail-cgroupv1") {
-		m.fail(errors.New("the host uses cgroup v1, which the kubelet refuses from 1.35 on; boot with systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: false in node.kubelet.config"))
+	if m.facts.CgroupV2 || !atLeast(m.Cluster.Spec.KubernetesVersion, "1.35") {
+		return
+	}
+	kubeadmAllows := slices.ContainsFunc(m.Cluster.Spec.IgnorePreflightErrors, func(check string) bool {
+		return strings.EqualFold(check, "SystemVerification") || strings.EqualFold(check, "all")
+	})
+	if !kubeadmAllows || !m.kubeletTurnsOff("failCgroupV1", "fail-cgroupv1") {
+		m.fail(errors.New("the host uses cgroup v1, which kubeadm and the kubelet refuse from 1.35 on; boot with systemd.unified_cgroup_hierarchy=1, " +
+			"or both set failCgroupV1: false in node.kubelet.config and list SystemVerification in ignorePreflightErrors"))
 	}
 }
 
