@@ -46,7 +46,7 @@ func TestListedHostsThatAreAzureVMs(t *testing.T) {
 			t.Errorf("%s has the provider ID %q and the labels %v: %v", n.Name, n.Spec.ProviderID, n.Labels, err)
 		}
 	}
-	wantPrinted(t, worker, "ls /etc/kubernetes | grep -c azure.json; ip route | grep -c '10.244.* via'; true", "0\n0")
+	wantPrinted(t, worker, "ls /etc/kubernetes | grep -c azure.json || true; ip route | grep -c '10.244.* via' || true", "0\n0")
 	r.wantPodsToMeet("cp1", "w1")
 	r.Must(r.admin.Apply(t.Context(), lab.Workload("web", 1, corev1.ServiceTypeLoadBalancer)))
 	r.Eventually("the Service to answer at its address", func(ctx context.Context) error {

@@ -50,7 +50,7 @@ func TestNodeUpOnTheHostsThemselves(t *testing.T) {
 		t.Fatal("a dry run, or a run that was refused, changed a host")
 	}
 	lazuli(worker, "node up --warm", "exit 0")
-	wantPrinted(t, worker, "systemctl is-active kubelet; ctr -n k8s.io images ls -q | grep -c kube-proxy:", "inactive\n1")
+	wantPrinted(t, worker, "systemctl is-active kubelet || true; ctr -n k8s.io images ls -q | grep -c kube-proxy:", "inactive\n1")
 	lazuli(control, "node up", "exit 0")
 	lazuli(control, "node up", "Nothing to change.", "exit 0")
 
