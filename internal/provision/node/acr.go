@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	credentialProviderDir    = "/usr/local/lib/lazuli/credential-providers"
+	kubeletPluginDir         = "/usr/local/lib/lazuli/credential-providers"
 	credentialProviderConfig = configDir + "/credential-providers.yaml"
 )
 
@@ -17,7 +17,7 @@ func (m *machine) acrFlags() []spec.Arg {
 		return nil
 	}
 	return []spec.Arg{
-		{Name: "image-credential-provider-bin-dir", Value: credentialProviderDir},
+		{Name: "image-credential-provider-bin-dir", Value: kubeletPluginDir},
 		{Name: "image-credential-provider-config", Value: credentialProviderConfig},
 	}
 }
@@ -31,7 +31,7 @@ func acrLogin(m *machine) {
 		args = append(args, "--instance-metadata-endpoint="+provider.MetadataEndpoint)
 	}
 	list, _ := json.Marshal(args) // Strings cannot fail.
-	m.add(m.programs(spec.AssetACR, credentialProviderDir), task.File{Path: credentialProviderConfig, Triggers: []string{kubeletUnit}, Content: heading + lines(
+	m.add(m.programs(spec.AssetACR, kubeletPluginDir), task.File{Path: credentialProviderConfig, Triggers: []string{kubeletUnit}, Content: heading + lines(
 		"apiVersion: kubelet.config.k8s.io/v1",
 		"kind: CredentialProviderConfig",
 		"providers:",

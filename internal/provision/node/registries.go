@@ -21,26 +21,27 @@ func registries(m *machine) {
 			m.add(task.File{Path: dir + "/ca.crt", Content: registry.CA.Text(), Secret: registry.CA.Secret()})
 			trust = fmt.Sprintf("ca = %q\n", dir+"/ca.crt")
 		}
-		hosts := heading
+		var hosts strings.Builder
+		hosts.WriteString(heading)
 		if registry.Name != anyRegistry {
-			hosts += fmt.Sprintf("server = %q\n", "https://"+registryHost(registry.Name))
+			fmt.Fprintf(&hosts, "server = %q\n", "https://"+registryHost(registry.Name))
 		}
 		// The mirrors are tried in the order of the text, which a TOML encoder would not keep. containerd 1.6 needs
 		// the table even if it is empty.
-		hosts += trust + "\n[host]\n"
+		hosts.WriteString(trust + "\n[host]\n")
 		for _, mirror := range registry.Mirrors {
 			address, err := url.Parse(mirror)
 			if err != nil {
 				m.fail(fmt.Errorf("a mirror of %s is not a URL", registry.Name))
 				continue
 			}
-			hosts += fmt.Sprintf("\n[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\n%s", address, trust)
+			fmt.Fprintf(&hosts, "\n[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\n%s", address, trust)
 			if strings.HasPrefix(address.Path, "/v2/") {
 				// As Harbor's are, this is the API's whole root, to which no /v2 is added.
-				hosts += "override_path = true\n"
+				hosts.WriteString("override_path = true\n")
 			}
 		}
-		m.add(task.File{Path: dir + "/hosts.toml", Content: hosts})
+		m.add(task.File{Path: dir + "/hosts.toml", Content: hosts.String()})
 	}
 }
 

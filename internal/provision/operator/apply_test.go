@@ -115,12 +115,12 @@ func TestAFailedJobShowsItsCauseAndIsRetried(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.create(demo)
-	for attempt, hours := range []time.Duration{1, 2, 4, 8, 16, 32, 64, 64} {
+	for attempt, hours := range []int{1, 2, 4, 8, 16, 32, 64, 64} {
 		r.options.RetryAfter = 0
 		r.settle()
 		r.options.RetryAfter = time.Hour
 		r.takeJob().fail("cp1: connection refused\x1b[2J", 1)
-		wantEqual(t, r.settle().Round(time.Hour), hours*time.Hour)
+		wantEqual(t, r.settle().Round(time.Hour), time.Duration(hours)*time.Hour)
 		r.want(stepApply, reasonJobFailed, "cp1: connection refused", fmt.Sprint("attempt ", attempt+1))
 		r.wantNoJob()
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/lazuli-k8s/lazuli/internal/provision/spec"
 )
 
-const useSecretRef = "put it in a Secret of this namespace, and give secretRef"
+const giveReference = "put it in a Secret of this namespace, and give secretRef"
 
 var (
 	// credentialField matches the fields that hold nothing but a credential.
@@ -29,11 +29,11 @@ func confine(c *spec.Cluster) (problems spec.Problems) {
 	for path, source := range c.Sources() {
 		switch {
 		case source.File != "":
-			refuse(path+".file", "would be a file of the Job's; give the text inline, or "+useSecretRef)
+			refuse(path+".file", "would be a file of the Job's; give the text inline, or "+giveReference)
 		case source.Env != "":
-			refuse(path+".env", "would be a variable of the Job's; "+useSecretRef)
+			refuse(path+".env", "would be a variable of the Job's; "+giveReference)
 		case source.Inline != "" && (secretFiles[source] || isCredential(path, source)):
-			refuse(path+".inline", "is a secret, which all who may read this object would see; "+useSecretRef)
+			refuse(path+".inline", "is a secret, which all who may read this object would see; "+giveReference)
 		}
 	}
 	s := &c.Spec
@@ -54,9 +54,9 @@ func confine(c *spec.Cluster) (problems spec.Problems) {
 	}
 	switch {
 	case s.Azure != nil && s.Azure.Login == nil:
-		refuse("spec.azure.login", "is missing, and a Job has no login of its own; "+useSecretRef)
+		refuse("spec.azure.login", "is missing, and a Job has no login of its own; "+giveReference)
 	case s.Azure == nil && s.SSH.PrivateKey == nil:
-		refuse("spec.ssh.privateKey", "is missing, and a Job has no key of its own; "+useSecretRef)
+		refuse("spec.ssh.privateKey", "is missing, and a Job has no key of its own; "+giveReference)
 	}
 	return problems
 }

@@ -10,7 +10,7 @@ type Module struct{ Name string }
 
 func (m Module) probe() call { return call{"probe_module", m.Name} }
 
-func (m Module) decide(found string, p *plan) error {
+func (m Module) decide(found string, p *plan) error { //nolint:unparam // The signature is Task's.
 	if found == absent {
 		p.add(step{stage: stageWrite, what: "load the kernel module " + m.Name, call: call{"modprobe", "--", m.Name}})
 	}
