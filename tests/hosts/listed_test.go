@@ -161,6 +161,10 @@ func (r *listedRig) upgradeUnderTraffic() {
 		r.t.Errorf("%d requests failed, and %d pods answered, of which some should be new: %v", len(traffic.Failures), len(traffic.Answers), traffic.Failures)
 	}
 	r.wantNodes(lab.Kubernetes, "cp1", "cp2", "cp3", "w1", "w2")
+	for _, name := range []string{"cp1", "cp2", "cp3"} {
+		// This is how a kubelet gives up on a static pod that was replaced as it started.
+		wantPrinted(r.t, r.Host(name), "journalctl -u kubelet -o cat | grep -c 'failed to process volumes=.*context deadline exceeded' || true", "0")
+	}
 	images, err := r.admin.Kubectl(ctx, "get", "pods,daemonsets", "--namespace", "kube-system", "--output", "jsonpath={..spec.containers[*].image}")
 	if err != nil || strings.Contains(images, lab.PreviousKubernetes) || !strings.Contains(images, lab.Kubernetes) {
 		r.t.Errorf("the system's images are %s, %v", images, err)

@@ -40,6 +40,8 @@ type Machine struct {
 
 	// converged is what the host was last made to be.
 	converged node.Config
+	// freshKubelet is whether the kubelet has been restarted just now.
+	freshKubelet bool
 }
 
 // Inspect looks at a host, and changes nothing.

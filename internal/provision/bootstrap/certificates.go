@@ -88,5 +88,6 @@ func (m *Machine) Renew(ctx context.Context) error {
 	if err := host.WriteFile(ctx, m.Host, path, []byte(pair.Cert+pair.Key), 0o600); err != nil {
 		return err
 	}
+	m.freshKubelet = true
 	return host.Run(ctx, m.Host, host.Script("restart the kubelet", `ln -sfn "$1" "$2"; systemctl restart kubelet`, path, kubeletCertificate)...)
 }

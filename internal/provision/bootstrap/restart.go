@@ -2,6 +2,7 @@ package bootstrap
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -17,19 +18,40 @@ const restartedVariable = "LAZULI_RESTARTED"
 
 // Restart starts static pods anew, all at once, and waits until they work.
 func (m *Machine) Restart(ctx context.Context, targets ...spec.PatchTarget) error {
-	marks := make([]string, len(targets))
-	for i, target := range targets {
-		marks[i] = string(target) + "-" + strconv.FormatInt(time.Now().UnixNano(), 10)
-		if err := m.markPod(ctx, target, corev1.EnvVar{Name: restartedVariable, Value: marks[i]}); err != nil {
-			return err
+	now := "-" + strconv.FormatInt(time.Now().UnixNano(), 10)
+	err := m.withoutFreshKubelet(ctx, func() error {
+		for _, target := range targets {
+			if err := m.markPod(ctx, target, corev1.EnvVar{Name: restartedVariable, Value: string(target) + now}); err != nil {
+				return err
+			}
 		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
-	for i, target := range targets {
-		if err := m.awaitPod(ctx, target, restartedVariable, marks[i]); err != nil {
+	for _, target := range targets {
+		if err := m.awaitPod(ctx, target, restartedVariable, string(target)+now); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// withoutFreshKubelet stops a kubelet that has only just started while manifests change. Were a pod replaced
+// just as the kubelet takes it up, the new one would wait two minutes for the old one's volumes.
+func (m *Machine) withoutFreshKubelet(ctx context.Context, change func() error) error {
+	if !m.freshKubelet {
+		return change()
+	}
+	m.freshKubelet = false
+	err := host.Run(ctx, m.Host, "systemctl", "stop", "kubelet")
+	if err == nil {
+		err = change()
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
+	defer cancel()
+	return errors.Join(err, host.Run(ctx, m.Host, "systemctl", "start", "kubelet"))
 }
 
 // markPod changes the manifest rather than end the process, after which the kubelet would hold back a pod that has been crashing.

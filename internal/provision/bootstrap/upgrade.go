@@ -143,6 +143,7 @@ func (m *Machine) UpgradeKubelet(ctx context.Context) error {
 		return err
 	}
 	// A new kubelet may restart the static pods some seconds from now. Asking for that gives something to wait for.
+	m.freshKubelet = len(m.Components()) > 0
 	if err := m.Restart(ctx, m.Components()...); err != nil {
 		return err
 	}
