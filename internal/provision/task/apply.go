@@ -115,7 +115,12 @@ func (r *runner) inOrder(ctx context.Context, steps []step) error {
 // together lets the others finish when one fails, since a package manager that is cut off leaves a mess.
 func (r *runner) together(ctx context.Context, steps []step) error {
 	errs := make([]error, len(steps))
-	slots := make(chan struct{}, sideBySide)
+	width := sideBySide
+	if steps[0].stage == stageLoad {
+		// Imports that meet on a name in their archives back off for seconds, and end up slower than in turn.
+		width = 1
+	}
+	slots := make(chan struct{}, width)
 	var group sync.WaitGroup
 	for i, s := range steps {
 		slots <- struct{}{}

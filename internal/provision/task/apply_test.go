@@ -2,14 +2,19 @@ package task
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/lazuli-k8s/lazuli/internal/provision/asset"
 	"github.com/lazuli-k8s/lazuli/internal/provision/host"
+	"github.com/lazuli-k8s/lazuli/internal/provision/report"
 )
 
 func TestAFileIsWrittenOnceAndTakenAwayWithItsFolders(t *testing.T) {
@@ -228,4 +233,26 @@ func TestAssets(t *testing.T) {
 
 	r.apply()
 	equal(t, "without the task", r.read("bin/a")+" "+r.tree(), "theirs bin/a:700 bin:755")
+}
+
+func TestImageArchivesAreLoadedInTurnAndOtherSlowStepsSideBySide(t *testing.T) {
+	for stage, want := range map[stage]int{stageLoad: 1, stagePull: sideBySide} {
+		synctest.Test(t, func(t *testing.T) {
+			var started atomic.Int32
+			release := make(chan struct{})
+			held := step{stage: stage, slow: true, what: "wait", stream: func(context.Context) (call, io.ReadCloser, error) {
+				started.Add(1)
+				<-release
+				return nil, nil, errors.New("nothing to send")
+			}}
+			r := &runner{options: Options{Log: report.New(io.Discard)}}
+			result := make(chan error)
+			go func() { result <- r.run(t.Context(), slices.Repeat([]step{held}, sideBySide+2)) }()
+			synctest.Wait()
+			equal(t, "steps at once", int(started.Load()), want)
+			close(release)
+			refused(t, <-result, "nothing to send")
+			equal(t, "steps in all", int(started.Load()), sideBySide+2)
+		})
+	}
 }
