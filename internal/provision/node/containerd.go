@@ -9,11 +9,17 @@ import (
 
 // stopContainers ends what would outlive containerd. Other namespaces are not Kubernetes'. containerd clears up
 // after a task that has ended; 'tasks delete --force' would wait for ever on one that it fails to end.
+// A shim that lost the race with that clearing up would stay for ever, with nothing to look after.
 const stopContainers = `systemctl --quiet is-active containerd.service || exit 0
 k8s() { timeout 10 ctr --namespace k8s.io "$@"; }
 for id in $(k8s tasks list --quiet); do k8s tasks kill --signal KILL "$id"; done
 for _ in $(seq 50); do [ -n "$(k8s tasks list --quiet)" ] || break; sleep 0.2; done
 for id in $(k8s containers list --quiet); do k8s containers delete "$id"; done
+group=$(systemctl show --property ControlGroup --value containerd.service)
+for file in $(grep -ls ":$group\$" /proc/[0-9]*/cgroup); do
+	process=${file%/*}
+	if tr '\0' ' ' <"$process/cmdline" | grep -qF ' -namespace k8s.io '; then kill -KILL "${process##*/}"; fi
+done
 exit 0`
 
 func containerd(m *machine) {
