@@ -97,6 +97,7 @@ func TestFiveListedHosts(t *testing.T) {
 	})
 	r.step("a further apply changes nothing", r.wantNothingToChange)
 	r.step("pods meet", func() { r.wantPodsToMeet(names...) })
+	r.step("an API server works without its own etcd", func() { r.writeWithoutLocalEtcd(hosts[0]) })
 	r.step("an upgrade keeps a workload serving", r.upgradeUnderTraffic)
 	r.step("P03: a destroyed control plane is replaced", func() { r.replaceControlPlane(0) })
 	r.step("a control plane and a worker leave", func() {
@@ -135,6 +136,23 @@ func (r *listedRig) killApplyOnce(h *lab.Host, script string) {
 			return
 		}
 	}
+}
+
+func (r *listedRig) writeWithoutLocalEtcd(h *lab.Host) {
+	const manifest, aside = "/etc/kubernetes/manifests/etcd.yaml", "/root/etcd.yaml"
+	await := func(what string, args ...string) {
+		r.Eventually(what, func(ctx context.Context) error {
+			_, err := h.Run(ctx, args...)
+			return err
+		})
+	}
+	r.Run(h, "mv", manifest, aside)
+	await("its etcd to stop", "sh", "-c", "! pgrep -x etcd")
+	r.Run(h, "kubectl", "--kubeconfig", "/etc/kubernetes/admin.conf", "--server", "https://"+net.JoinHostPort(h.Address, "6443"),
+		"--request-timeout", "30s", "annotate", "namespace", "default", "written=without-etcd")
+	r.Run(h, "mv", aside, manifest)
+	await("its etcd to start", "pgrep", "-x", "etcd")
+	r.cluster.Run("validate")
 }
 
 func (r *listedRig) upgradeUnderTraffic() {

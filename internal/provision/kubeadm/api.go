@@ -113,8 +113,9 @@ type image struct {
 }
 
 type localEtcd struct {
-	image     `json:",inline"`
-	ExtraArgs []spec.Arg `json:"extraArgs,omitempty"`
+	image          `json:",inline"`
+	ExtraArgs      []spec.Arg `json:"extraArgs,omitempty"`
+	ServerCertSANs []string   `json:"serverCertSANs,omitempty"`
 }
 
 type externalEtcd struct {

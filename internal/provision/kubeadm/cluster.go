@@ -36,6 +36,10 @@ func (m Machine) clusterConfiguration(inputs []input) clusterConfiguration {
 		logs := path.Dir(auditLog)
 		server.ExtraVolumes = append(server.ExtraVolumes, volume{Name: "lazuli-audit", HostPath: logs, MountPath: logs, PathType: "DirectoryOrCreate"})
 	}
+	if sharesEtcd(m.Cluster) {
+		servers := etcdmember.ClientURL("127.0.0.1") + "," + etcdmember.ClientURL(m.Cluster.InternalAPIName())
+		server.ExtraArgs = append(server.ExtraArgs, spec.Arg{Name: "etcd-servers", Value: servers})
+	}
 	c.APIServer.component = server.with(s.APIServer.Component)
 	c.ControllerManager = component{
 		ExtraArgs: []spec.Arg{{Name: maskFlag, Value: strconv.Itoa(int(s.Network.NodePrefixLength))}},
@@ -77,11 +81,20 @@ func (m Machine) localEtcd() *localEtcd {
 	if m.InitialCluster != "" {
 		joining = []spec.Arg{{Name: "initial-cluster", Value: m.InitialCluster}, {Name: "initial-cluster-state", Value: "existing"}}
 	}
-	return &localEtcd{
+	local := &localEtcd{
 		image:     image{ImageRepository: repository(s.Images, etcdImage), ImageTag: s.Etcd.ImageTag},
 		ExtraArgs: overlaid(joining, s.Etcd.ExtraArgs),
 	}
+	if sharesEtcd(m.Cluster) {
+		local.ServerCertSANs = []string{m.Cluster.InternalAPIName()}
+	}
+	return local
 }
+
+// sharesEtcd reports whether an API server turns to another control plane's etcd while its own restarts. One that
+// cannot keeps its kubelets waiting until their Nodes count as lost. It goes by the API's name, which leads to every
+// control plane, so that no flag changes when they do. On Azure that name is a load balancer's, and machines are replaced.
+func sharesEtcd(c *spec.Cluster) bool { return c.Spec.Azure == nil && !c.DedicatedEtcd() }
 
 func externalEtcdOf(c *spec.Cluster) *externalEtcd {
 	external := &externalEtcd{

@@ -107,6 +107,24 @@ func TestAChangeTouchesOnlyWhatReadsIt(t *testing.T) {
 	}
 }
 
+func TestOnlyStackedEtcdOnListedHostsIsSharedByName(t *testing.T) {
+	for name, test := range map[string]struct {
+		edit func(*spec.ClusterSpec)
+		want bool
+	}{
+		"stacked":   {func(*spec.ClusterSpec) {}, true},
+		"dedicated": {withEtcd, false},
+		"on Azure":  {func(s *spec.ClusterSpec) { s.Azure = &spec.Azure{} }, false},
+	} {
+		config := render(t, cluster(t, test.edit), "control").Config
+		for _, part := range []string{"https://127.0.0.1:2379,https://api.demo.lazuli.internal:2379", "serverCertSANs:\n    - api.demo.lazuli.internal"} {
+			if strings.Contains(config, part) != test.want {
+				t.Errorf("%s: having %q should be %t, in:\n%s", name, part, test.want, config)
+			}
+		}
+	}
+}
+
 func TestUsersTextStaysText(t *testing.T) {
 	const awkward = "it's \"$(id)\"\n---\nkind: Other"
 	r := render(t, cluster(t, func(s *spec.ClusterSpec) { s.Scheduler.ExtraArgs = []spec.Arg{{Name: "v", Value: awkward}} }), "control")
