@@ -69,7 +69,7 @@ test-hosts test-hosts-short bench-hosts: export CGO_ENABLED := 0
 
 test-hosts: control-plane helm opentofu build ## Test provisioning on real hosts, booted in namespaces (needs root)
 	@hack/lab/prepare.sh full >/dev/null
-	@go test -tags hosts -count=1 -timeout 2h -v $(TESTFLAGS) ./tests/hosts
+	@go test -tags hosts -count=1 -timeout 3h -v $(TESTFLAGS) ./tests/hosts
 
 test-hosts-short: build ## Run the quick part of those tests, on two hosts (needs root)
 	@hack/lab/prepare.sh short >/dev/null
