@@ -55,7 +55,7 @@ test: control-plane helm azurite opentofu qemu-img build ## Run the unit and end
 	@go test -count=1 -timeout 30m $(TESTFLAGS) $(PACKAGES)
 
 # The end-to-end tests are left out: the stock Kubernetes controllers have races of their own.
-test-race: control-plane azurite opentofu qemu-img build ## Run the unit tests under the race detector
+test-race: control-plane helm azurite opentofu qemu-img build ## Run the unit tests under the race detector
 	@echo "==> Testing with the race detector"
 	@packages=$$(go list $(PACKAGES)) && \
 		CGO_ENABLED=1 go test -race -count=1 -timeout 30m $(TESTFLAGS) $$(echo "$$packages" | grep -v '^$(MODULE)/tests')
