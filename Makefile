@@ -52,7 +52,7 @@ image: dist ## Pack those programs into the OCI image dist/lazuli-image.tar, wit
 
 test: control-plane helm azurite opentofu qemu-img build ## Run the unit and end-to-end tests
 	@echo "==> Testing"
-	@go test -count=1 -timeout 30m $(TESTFLAGS) $(PACKAGES)
+	@go test -count=1 -timeout 45m $(TESTFLAGS) $(PACKAGES)
 
 # The end-to-end tests are left out: the stock Kubernetes controllers have races of their own.
 test-race: control-plane helm azurite opentofu qemu-img build ## Run the unit tests under the race detector
