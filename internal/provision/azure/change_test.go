@@ -78,16 +78,17 @@ func TestTheProbeSuitsEveryControlPlane(t *testing.T) {
 func TestAGroupDoesNotGoWithAMachineThatWasNotDrained(t *testing.T) {
 	r := newRig(t)
 	r.resize("control", 1, 1)
+	r.resize("workers", 1, 2) // With more, the other writer would race with the other deletes.
 	r.apply()
 	r.spec.Spec.InstanceGroups = r.spec.Spec.InstanceGroups[:1]
 	r.spec.Spec.Validation.Timeout.Duration, r.spec.Spec.RollingUpdate.FailOnValidate = time.Second, new(false)
 	r.Azure.Inject(azsim.Fault{Kind: azsim.WriteCall, Type: azsim.ScaleSetVMs, Times: 1, Effect: azsim.AnotherWriter(func() {
-		if err := r.scale(3); err != nil {
+		if err := r.scale(2); err != nil {
 			t.Error(err)
 		}
 	})})
-	r.wantError(r.tryApply(), "group workers gained shop-workers-000002")
-	wantEqual(t, "workers", r.machineNames("shop-workers"), []string{"shop-workers-000002"})
+	r.wantError(r.tryApply(), "group workers gained shop-workers-000001")
+	wantEqual(t, "workers", r.machineNames("shop-workers"), []string{"shop-workers-000001"})
 	r.apply()
 	wantEqual(t, "scale sets", len(r.Azure.List(azsim.ScaleSets)), 0)
 }
