@@ -5,11 +5,13 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,7 +21,9 @@ import (
 	"testing"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/version"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 
 	"github.com/lazuli-k8s/lazuli/internal/provision/etcd"
 	"github.com/lazuli-k8s/lazuli/internal/provision/pki"
@@ -80,7 +84,7 @@ func (b *Bed) Client() *etcd.Client {
 	return client
 }
 
-// Found starts the first members, and returns their addresses.
+// Found starts the first members, and returns their addresses once others can join them.
 func (b *Bed) Found(names ...string) []string {
 	b.tb.Helper()
 	var members etcd.Members
@@ -96,13 +100,48 @@ func (b *Bed) Found(names ...string) []string {
 	var last error
 	err := wait.PollUntilContextTimeout(b.tb.Context(), 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 		members, last = client.Members(ctx)
+		for _, member := range members {
+			last = errors.Join(last, b.knowsClusterVersion(ctx, member.Address))
+		}
 		return last == nil && len(members.Unhealthy()) == 0, nil
 	})
 	if err != nil {
-		log, _ := os.ReadFile(filepath.Join(b.dir, b.addresses[0]+".log"))
-		b.tb.Fatalf("etcd did not start: %v\n%s", errors.Join(err, last), log)
+		b.tb.Fatalf("etcd did not start: %v\n%s", errors.Join(err, last), b.log(b.addresses[0]))
 	}
 	return b.addresses[:len(names):len(names)]
+}
+
+// knowsClusterVersion fails for the first seconds of a cluster, in which a member that joins exits as incompatible.
+// On a host, the kubelet would start it again.
+func (b *Bed) knowsClusterVersion(ctx context.Context, address string) error {
+	base := filepath.Join(b.dir, address)
+	config, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{CAFile: base + ".ca", CertFile: base + ".crt", KeyFile: base + ".key"}})
+	if err != nil {
+		return err
+	}
+	client := http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, etcd.ClientURL(address)+"/version", nil)
+	if err != nil {
+		return err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	var versions version.Versions
+	if err := json.NewDecoder(response.Body).Decode(&versions); err != nil {
+		return err
+	}
+	if versions.Cluster == "not_decided" {
+		return fmt.Errorf("%s does not know the cluster's version", address)
+	}
+	return nil
+}
+
+func (b *Bed) log(address string) []byte {
+	log, _ := os.ReadFile(filepath.Join(b.dir, address+".log"))
+	return log
 }
 
 // NewAddress returns one that no member has had.
@@ -123,7 +162,10 @@ func (b *Bed) Join(ctx context.Context, name, address string) error {
 	if err := b.start(member, members, "existing"); err != nil {
 		return err
 	}
-	return client.Promote(ctx, member)
+	if err := client.Promote(ctx, member); err != nil {
+		return fmt.Errorf("%w\n%s", err, b.log(address))
+	}
+	return nil
 }
 
 // Kill ends a member, and tells no other.
