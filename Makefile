@@ -50,9 +50,10 @@ image: dist ## Pack those programs into the OCI image dist/lazuli-image.tar, wit
 	@dist=$$(CDPATH= cd -- '$(DIST)' && pwd) && \
 		go -C hack/tools/image run . -dist "$$dist" -license ../../../LICENSE -version '$(VERSION)' -commit '$(COMMIT)'
 
+# The end-to-end tests take longest and mostly wait, so they start first and the others run beside them.
 test: control-plane helm azurite opentofu qemu-img build ## Run the unit and end-to-end tests
 	@echo "==> Testing"
-	@go test -count=1 -timeout 45m $(TESTFLAGS) $(PACKAGES)
+	@go test -count=1 -timeout 45m $(TESTFLAGS) $(patsubst ./...,./tests ./...,$(PACKAGES))
 
 # The end-to-end tests are left out: the stock Kubernetes controllers have races of their own.
 test-race: control-plane helm azurite opentofu qemu-img build ## Run the unit tests under the race detector
