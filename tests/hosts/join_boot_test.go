@@ -3,7 +3,6 @@
 package hosts
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -34,10 +33,7 @@ func TestCompressedCustomDataBootsAfterTheUsersPartsAndRetries(t *testing.T) {
 	l.Must(err)
 
 	h := l.Boot("web", lab.HostOptions{Seed: &lab.Seed{UserData: string(data)}})
-	l.Eventually("the boot unit's success", func(ctx context.Context) error {
-		_, err := h.Run(ctx, "test", "-e", "/etc/lazuli/booted")
-		return err
-	})
+	l.Await(h, "test", "-e", "/etc/lazuli/booted")
 	const attempt = "\n/root node up --boot /etc/lazuli/boot.json"
 	wantPrinted(t, h, "cat /root/order", "café\nruncmd"+attempt+attempt)
 

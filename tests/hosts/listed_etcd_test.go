@@ -3,7 +3,6 @@
 package hosts
 
 import (
-	"context"
 	"errors"
 	"os"
 	"slices"
@@ -90,10 +89,7 @@ func (r *listedRig) changeSettings() {
 	wantPrinted(r.t, r.Host("e2"), `cd /var/lib/etcd; grep -r -a -l k8s:enc:aescbc:v1:first . | head -n 1 | wc -l; grep -r -a -l hidden-word . | wc -l; pgrep -c -f quota-backend-bytes=300000000[0]`, "1\n0\n1")
 	wantPrinted(r.t, r.Host("cp1"), `pgrep -c -f 'gc-threshold=7[7]|kube-scheduler.*--confi[g]='; grep -c -m1 '"name":"kept"' /var/log/kubernetes/audit/audit.log`, "2\n1")
 	r.Run(r.Host("cp1"), "apt-get", "install", "-y", "--no-install-recommends", "nftables")
-	r.Eventually("kube-proxy to use nftables", func(ctx context.Context) error {
-		_, err := r.Host("cp1").Run(ctx, "nft", "list", "table", "ip", "kube-proxy")
-		return err
-	})
+	r.Await(r.Host("cp1"), "nft", "list", "table", "ip", "kube-proxy")
 	r.wantNothingToChange()
 
 	r.spec.Scheduler.ExtraArgs = []spec.Arg{{Name: "no-such-flag", Value: "1"}}

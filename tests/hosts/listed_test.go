@@ -140,18 +140,12 @@ func (r *listedRig) killApplyOnce(h *lab.Host, script string) {
 
 func (r *listedRig) writeWithoutLocalEtcd(h *lab.Host) {
 	const manifest, aside = "/etc/kubernetes/manifests/etcd.yaml", "/root/etcd.yaml"
-	await := func(what string, args ...string) {
-		r.Eventually(what, func(ctx context.Context) error {
-			_, err := h.Run(ctx, args...)
-			return err
-		})
-	}
 	r.Run(h, "mv", manifest, aside)
-	await("its etcd to stop", "sh", "-c", "! pgrep -x etcd")
+	r.Await(h, "sh", "-c", "! pgrep -x etcd")
 	r.Run(h, "kubectl", "--kubeconfig", "/etc/kubernetes/admin.conf", "--server", "https://"+net.JoinHostPort(h.Address, "6443"),
 		"--request-timeout", "30s", "annotate", "namespace", "default", "written=without-etcd")
 	r.Run(h, "mv", aside, manifest)
-	await("its etcd to start", "pgrep", "-x", "etcd")
+	r.Await(h, "pgrep", "-x", "etcd")
 	r.cluster.Run("validate")
 }
 

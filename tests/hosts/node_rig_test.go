@@ -147,10 +147,7 @@ func (r *nodeRig) holds(scripts ...string) {
 
 func (r *nodeRig) await(script string) {
 	r.t.Helper()
-	r.Eventually(script, func(ctx context.Context) error {
-		_, err := r.machine.Run(ctx, "sh", "-ec", script)
-		return err
-	})
+	r.Await(r.machine, "sh", "-ec", script)
 }
 
 // invocations tells one start of the units from another.

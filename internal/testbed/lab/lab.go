@@ -136,6 +136,15 @@ func (l *Lab) Eventually(what string, check func(ctx context.Context) error) {
 	l.Must(poll(ctx, what, pollInterval, check))
 }
 
+// Await repeats a command on a host until it succeeds, within the time of Eventually.
+func (l *Lab) Await(h *Host, argv ...string) {
+	l.t.Helper()
+	l.Eventually(fmt.Sprintf("%q to succeed on %s", argv, h.Name), func(ctx context.Context) error {
+		_, err := h.Run(ctx, argv...)
+		return err
+	})
+}
+
 func poll(ctx context.Context, what string, interval time.Duration, check func(ctx context.Context) error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, waitTimeout, fmt.Errorf("gave up after %s", waitTimeout))
 	defer cancel()
