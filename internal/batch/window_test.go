@@ -55,7 +55,9 @@ func TestWindowHoldsForABurstAndNoLonger(t *testing.T) {
 					commits = append(commits, fmt.Sprint(len(requests), " at ", time.Since(start).Round(s)))
 				})
 				var callers sync.WaitGroup
-				for _, a := range test.arrivals {
+				for i, a := range test.arrivals {
+					// Were a group due at the very instant of the writer's timer, either could go first.
+					a.submitted += time.Duration(i) * time.Microsecond
 					for range a.count {
 						callers.Go(func() {
 							arrived := func() {}
