@@ -98,7 +98,10 @@ func provision(s *session, ctx context.Context) error { //nolint:revive // The f
 
 func TestKilledAtEveryWrite(t *testing.T) {
 	// Writes take time here, so each run meets the last one's operation.
-	r := newUnansweringRig(t, azsim.Options{Profile: azsim.EachWrite(100 * time.Millisecond)})
+	profile := azsim.EachWrite(100 * time.Millisecond)
+	// A subnet that is being deleted is out of sight, so the next run gets well ahead of that one.
+	profile.Writes = map[azsim.Work]azsim.Timing{{Type: azsim.Subnets, Verb: azsim.Delete}: {Takes: time.Second}}
+	r := newUnansweringRig(t, azsim.Options{Profile: profile})
 	r.answer()
 	r.addZone(azsim.DNSZones)
 	before := r.dump()

@@ -66,7 +66,8 @@ func (s *session) sweepSubnets(ctx context.Context) error {
 	if err := s.sweepUntagged(ctx, subnets); err != nil {
 		return err
 	}
-	network, err := get[armnetwork.VirtualNetwork](ctx, s, s.networkID())
+	// A subnet that an interrupted run was changing or deleting holds its attachments until that has ended.
+	network, err := getSettled[armnetwork.VirtualNetwork](ctx, s, s.networkID())
 	if err != nil {
 		return err
 	}
