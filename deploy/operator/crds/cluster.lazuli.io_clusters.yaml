@@ -2399,7 +2399,8 @@ spec:
                     pattern: ^(0|([0-9.]+(ns|us|ms|s|m|h))+)$
                     type: string
                   workerInterval:
-                    description: The pause after each worker. The default is 15s.
+                    description: The pause after each worker, or each wave of them.
+                      The default is 15s.
                     pattern: ^(0|([0-9.]+(ns|us|ms|s|m|h))+)$
                     type: string
                 type: object

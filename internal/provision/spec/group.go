@@ -177,7 +177,7 @@ type RollingUpdate struct {
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:Pattern=`^(0|([0-9.]+(ns|us|ms|s|m|h))+)$`
 	ControlPlaneInterval *metav1.Duration `json:"controlPlaneInterval,omitempty"`
-	// The pause after each worker. The default is 15s.
+	// The pause after each worker, or each wave of them. The default is 15s.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:Pattern=`^(0|([0-9.]+(ns|us|ms|s|m|h))+)$`
 	WorkerInterval *metav1.Duration `json:"workerInterval,omitempty"`
